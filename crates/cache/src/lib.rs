@@ -1,0 +1,1 @@
+//! Files cached by content, shared safely between processes.

@@ -1,0 +1,1 @@
+//! Instrumentation that checks memory accesses.

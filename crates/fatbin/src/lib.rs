@@ -1,0 +1,1 @@
+//! What a built program carries: fat binaries, cubins and build notes.

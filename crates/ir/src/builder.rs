@@ -1,0 +1,223 @@
+//! Appends instructions to a function, and rewrites instructions in place.
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Access, Block, Cast, Edge, Effects, FloatCompare, FloatOp, Function, Inst, InstData,
+    IntCompare, IntOp, Location, Op, RuntimeCall, Space, Special, Terminator, Type, Value, Values,
+    Variable,
+};
+
+/// Appends to the end of `block`, giving each instruction `location`.
+pub struct Builder<'f> {
+    pub function: &'f mut Function,
+    pub block: Block,
+    pub location: Location,
+}
+
+impl Function {
+    /// Offers each reachable instruction to `replace`, with a builder that stands just before it.
+    ///
+    /// `Some` gives the values that take the place of its results; `None` keeps it, after whatever
+    /// was built. The builder may branch. Arguments are already the replacements of earlier
+    /// results, and new instructions are not offered.
+    pub fn rewrite(&mut self, mut replace: impl FnMut(&mut Builder, &InstData) -> Option<Values>) {
+        let mut replacements = FxHashMap::default();
+        for block in self.reverse_postorder() {
+            let data = &mut self.blocks[block];
+            let insts = std::mem::take(&mut data.insts);
+            let terminator = std::mem::replace(&mut data.terminator, Terminator::Exit);
+            let location = data.location.take();
+            let mut builder = Builder::new(self, block);
+            for inst in insts {
+                for arg in &mut builder.function.insts[inst].args {
+                    *arg = replacements.get(arg).copied().unwrap_or(*arg);
+                }
+                let old = builder.function.insts[inst].clone();
+                builder.location = old.location.clone();
+                match replace(&mut builder, &old) {
+                    Some(new) => replacements.extend(old.results.into_iter().zip(new)),
+                    None => builder.place(inst),
+                }
+            }
+            builder.location = location;
+            builder.terminate(terminator);
+        }
+        self.replace_uses(&replacements);
+    }
+}
+
+impl<'f> Builder<'f> {
+    pub fn new(function: &'f mut Function, block: Block) -> Self {
+        Self { function, block, location: None }
+    }
+
+    /// Appends an instruction that is in no block.
+    pub fn place(&mut self, inst: Inst) {
+        self.function.blocks[self.block].insts.push(inst);
+    }
+
+    pub fn inst(&mut self, op: Op, args: &[Value], types: &[Type]) -> Values {
+        let inst = self.function.add_inst(op, args, types, self.location.clone());
+        self.place(inst);
+        self.function.insts[inst].results.clone()
+    }
+
+    /// Appends an instruction with one result.
+    pub fn value(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
+        self.inst(op, args, &[ty])[0]
+    }
+
+    pub fn terminate(&mut self, terminator: Terminator) {
+        let data = &mut self.function.blocks[self.block];
+        data.terminator = terminator;
+        data.location = self.location.clone();
+    }
+
+    pub fn jump(&mut self, to: Block, args: &[Value]) {
+        self.terminate(Terminator::Jump(Edge { to, args: args.to_vec() }));
+    }
+
+    pub fn branch(&mut self, condition: Value, yes: impl Into<Edge>, no: impl Into<Edge>) {
+        self.terminate(Terminator::Branch(condition, [yes.into(), no.into()]));
+    }
+
+    /// Builds two arms, and goes on where they meet with the values of the one that ran.
+    pub fn if_else(
+        &mut self,
+        condition: Value,
+        yes: impl FnOnce(&mut Self) -> Values,
+        no: impl FnOnce(&mut Self) -> Values,
+    ) -> Values {
+        let [first, second, join] = [(); 3].map(|()| self.function.add_block());
+        self.branch(condition, first, second);
+        self.block = first;
+        let values = yes(self);
+        self.jump(join, &values);
+        self.block = second;
+        let values = no(self);
+        self.jump(join, &values);
+        self.block = join;
+        let types = self.function.types(&values);
+        types.into_iter().map(|ty| self.function.add_param(join, ty)).collect()
+    }
+
+    pub fn if_then(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        let [inside, after] = [(); 2].map(|()| self.function.add_block());
+        self.branch(condition, inside, after);
+        self.block = inside;
+        body(self);
+        self.jump(after, &[]);
+        self.block = after;
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.function.ty(value)
+    }
+
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.function.constant(ty, bits)
+    }
+
+    pub fn i32(&mut self, value: u32) -> Value {
+        self.constant(Type::I32, value.into())
+    }
+
+    pub fn i64(&mut self, value: u64) -> Value {
+        self.constant(Type::I64, value)
+    }
+
+    pub fn int(&mut self, op: IntOp, a: Value, b: Value) -> Value {
+        self.value(Op::Int(op), &[a, b], self.ty(a))
+    }
+
+    /// As [`Self::int`], with a constant on the right.
+    pub fn int_const(&mut self, op: IntOp, a: Value, b: u64) -> Value {
+        let is_shift = matches!(op, IntOp::Shl | IntOp::ShrS | IntOp::ShrU);
+        let b = self.constant(if is_shift { Type::I32 } else { self.ty(a) }, b);
+        self.int(op, a, b)
+    }
+
+    pub fn not(&mut self, a: Value) -> Value {
+        self.int_const(IntOp::Xor, a, u64::MAX)
+    }
+
+    pub fn float(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        self.value(Op::Float(op), args, self.ty(args[0]))
+    }
+
+    pub fn compare(&mut self, how: IntCompare, a: Value, b: Value) -> Value {
+        self.value(Op::Compare(how), &[a, b], Type::Pred)
+    }
+
+    pub fn compare_const(&mut self, how: IntCompare, a: Value, b: u64) -> Value {
+        let b = self.constant(self.ty(a), b);
+        self.compare(how, a, b)
+    }
+
+    pub fn float_compare(&mut self, how: FloatCompare, a: Value, b: Value) -> Value {
+        self.value(Op::FloatCompare(how), &[a, b], Type::Pred)
+    }
+
+    pub fn select(&mut self, condition: Value, yes: Value, no: Value) -> Value {
+        self.value(Op::Select, &[condition, yes, no], self.ty(yes))
+    }
+
+    /// Converts `value`, unless it has the type already.
+    pub fn cast(&mut self, how: Cast, value: Value, ty: Type) -> Value {
+        if self.ty(value) == ty { value } else { self.value(Op::Cast(how), &[value], ty) }
+    }
+
+    /// The low bits of `value` as `ty`, which is not `Pred`; extended if they are too few.
+    pub fn resize(&mut self, value: Value, ty: Type, signed: bool) -> Value {
+        let from = self.ty(value);
+        if from == ty {
+            return value;
+        }
+        let bits = match from {
+            Type::F32 | Type::F64 => self.cast(Cast::Bits, value, Type::int(from.bits())),
+            _ => value,
+        };
+        let how = match (ty.bits() < from.bits(), signed) {
+            (true, _) => Cast::Truncate,
+            (false, true) => Cast::SignExtend,
+            (false, false) => Cast::ZeroExtend,
+        };
+        let sized = self.cast(how, bits, Type::int(ty.bits()));
+        self.cast(Cast::Bits, sized, ty)
+    }
+
+    pub fn special(&mut self, register: Special) -> Value {
+        self.value(Op::Special(register), &[], Type::I32)
+    }
+
+    /// A plain load of a whole value, which is not a `Pred`.
+    pub fn load(&mut self, space: Space, address: Value, ty: Type) -> Value {
+        self.value(Op::Load(Access::plain(space, ty.bytes())), &[address], ty)
+    }
+
+    /// A plain store of a whole value, which is not a `Pred`.
+    pub fn store(&mut self, space: Space, address: Value, value: Value) {
+        let access = Access::plain(space, self.ty(value).bytes());
+        self.inst(Op::Store(access), &[address, value], &[]);
+    }
+
+    /// Calls a function that the engine provides.
+    pub fn runtime(
+        &mut self,
+        name: &str,
+        effects: Effects,
+        args: &[Value],
+        types: &[Type],
+    ) -> Values {
+        self.inst(Op::Runtime(RuntimeCall { name: name.into(), effects }), args, types)
+    }
+
+    pub fn get(&mut self, variable: Variable) -> Value {
+        self.value(Op::Get(variable), &[], self.function.variables[variable])
+    }
+
+    pub fn set(&mut self, variable: Variable, value: Value) {
+        self.inst(Op::Set(variable), &[value], &[]);
+    }
+}

@@ -1,0 +1,1 @@
+//! Transformations. Each is a free function that takes valid IR and leaves valid IR.

@@ -1,0 +1,25 @@
+//! Where in the user's source an instruction comes from.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A source position, or `None` for code built without line information.
+pub type Location = Option<Arc<Position>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub file: Arc<str>,
+    /// Counts from 1; nvcc gives 0 to code that belongs to no line.
+    pub line: u32,
+    pub column: u32,
+    /// The call through which this code was inlined.
+    pub inlined_at: Location,
+}
+
+impl Position {
+    /// This position, then each call that it was inlined through.
+    pub fn chain(&self) -> impl Iterator<Item = &Position> {
+        std::iter::successors(Some(self), |position| position.inlined_at.as_deref())
+    }
+}

@@ -1,0 +1,1 @@
+//! The meaning of PTX's instructions in the IR's core operations.
