@@ -22,6 +22,14 @@ impl Function {
     /// was built. The builder may branch. Arguments are already the replacements of earlier
     /// results, and new instructions are not offered.
     pub fn rewrite(&mut self, mut replace: impl FnMut(&mut Builder, &InstData) -> Option<Values>) {
+        self.rewrite_numbered(|builder, _, inst| replace(builder, inst));
+    }
+
+    /// As [`Self::rewrite`], for a caller that has made notes on the instructions.
+    pub fn rewrite_numbered(
+        &mut self,
+        mut replace: impl FnMut(&mut Builder, Inst, &InstData) -> Option<Values>,
+    ) {
         let mut replacements = FxHashMap::default();
         for block in self.reverse_postorder() {
             let data = &mut self.blocks[block];
@@ -35,7 +43,7 @@ impl Function {
                 }
                 let old = builder.function.insts[inst].clone();
                 builder.location = old.location.clone();
-                match replace(&mut builder, &old) {
+                match replace(&mut builder, inst, &old) {
                     Some(new) => replacements.extend(old.results.into_iter().zip(new)),
                     None => builder.place(inst),
                 }
@@ -109,6 +117,29 @@ impl<'f> Builder<'f> {
         body(self);
         self.jump(after, &[]);
         self.block = after;
+    }
+
+    /// Ends the block by going to the case whose key equals `value`, or else to `default`.
+    pub fn switch(&mut self, value: Value, cases: &[(u64, Edge)], default: &Edge) {
+        let mut cases = cases.to_vec();
+        cases.sort_by_key(|&(key, _)| key);
+        match &cases[..] {
+            [] => self.terminate(Terminator::Jump(default.clone())),
+            [(key, edge)] => {
+                let found = self.compare_const(IntCompare::Eq, value, *key);
+                self.branch(found, edge.clone(), default.clone());
+            }
+            _ => {
+                let (low, high) = cases.split_at(cases.len() / 2);
+                let is_low = self.compare_const(IntCompare::LtU, value, high[0].0);
+                let halves = [(); 2].map(|()| self.function.add_block());
+                self.branch(is_low, halves[0], halves[1]);
+                for (block, half) in halves.into_iter().zip([low, high]) {
+                    self.block = block;
+                    self.switch(value, half, default);
+                }
+            }
+        }
     }
 
     pub fn ty(&self, value: Value) -> Type {
@@ -200,6 +231,23 @@ impl<'f> Builder<'f> {
     pub fn store(&mut self, space: Space, address: Value, value: Value) {
         let access = Access::plain(space, self.ty(value).bytes());
         self.inst(Op::Store(access), &[address, value], &[]);
+    }
+
+    /// Stores a value of any type, in at least two bytes, for [`Self::reload`].
+    pub fn spill(&mut self, space: Space, address: Value, value: Value) {
+        let value = match self.ty(value) {
+            Type::Pred => self.cast(Cast::ZeroExtend, value, Type::I16),
+            _ => value,
+        };
+        self.store(space, address, value);
+    }
+
+    pub fn reload(&mut self, space: Space, address: Value, ty: Type) -> Value {
+        if ty != Type::Pred {
+            return self.load(space, address, ty);
+        }
+        let word = self.load(space, address, Type::I16);
+        self.compare_const(IntCompare::Ne, word, 0)
     }
 
     /// Calls a function that the engine provides.

@@ -201,6 +201,48 @@ impl Function {
         *self.interned.entry((ty, def)).or_insert_with(|| self.values.push((ty, def)))
     }
 
+    /// Copies the blocks of `source` that `start` leads to, with fresh values. Variables and locals
+    /// keep their numbers. Returns the copies, that of `start` first.
+    pub fn import(&mut self, source: &Function, start: Block) -> Vec<Block> {
+        let order = source.reverse_postorder_from(start);
+        let copies: Vec<Block> = order.iter().map(|_| self.add_block()).collect();
+        let blocks: FxHashMap<Block, Block> = order.iter().copied().zip(copies.clone()).collect();
+        let mut values = FxHashMap::default();
+        for (&block, &copy) in order.iter().zip(&copies) {
+            let mut data = source.blocks[block].clone();
+            for param in &mut data.params {
+                let original = std::mem::replace(param, self.add_param(copy, source.ty(*param)));
+                values.insert(original, *param);
+            }
+            for inst in &mut data.insts {
+                let InstData { op, args, results, location } = source.insts[*inst].clone();
+                *inst = self.add_inst(op, &args, &source.types(&results), location);
+                values.extend(results.into_iter().zip(self.insts[*inst].results.clone()));
+            }
+            data.terminator.edges_mut().iter_mut().for_each(|edge| edge.to = blocks[&edge.to]);
+            self.blocks[copy] = data;
+            for value in source.uses_in(block) {
+                values.entry(value).or_insert_with(|| match source.def(value) {
+                    ValueDef::Const(bits) => self.constant(source.ty(value), bits),
+                    _ => self.undef(source.ty(value)),
+                });
+            }
+            self.map_uses_in(copy, |value| values[&value]);
+        }
+        copies
+    }
+
+    /// The function that starts at `start`, without anything that is dead in this one.
+    pub fn extract(&self, start: Block) -> Function {
+        let mut copy = Function {
+            variables: self.variables.clone(),
+            locals: self.locals.clone(),
+            ..Function::default()
+        };
+        copy.entry = copy.import(self, start)[0];
+        copy
+    }
+
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].0
     }
@@ -234,10 +276,14 @@ impl Function {
 
     /// The reachable blocks, each before its successors except along back edges.
     pub fn reverse_postorder(&self) -> Vec<Block> {
+        self.reverse_postorder_from(self.entry)
+    }
+
+    pub fn reverse_postorder_from(&self, start: Block) -> Vec<Block> {
         let mut seen = vec![false; self.blocks.len()];
         let mut order = Vec::new();
-        let mut path = vec![(self.entry, 0)];
-        seen[self.entry.0 as usize] = true;
+        let mut path = vec![(start, 0)];
+        seen[start.0 as usize] = true;
         while let Some((block, visited)) = path.pop() {
             let Some(edge) = self.blocks[block].terminator.edges().iter().rev().nth(visited) else {
                 order.push(block);
@@ -256,6 +302,27 @@ impl Function {
     pub fn instructions(&self) -> impl Iterator<Item = (Block, Inst)> {
         let of = |block: Block| self.blocks[block].insts.iter().map(move |&inst| (block, inst));
         self.reverse_postorder().into_iter().flat_map(of)
+    }
+
+    /// Every value that the block's instructions and terminator read.
+    pub fn uses_in(&self, block: Block) -> impl Iterator<Item = Value> {
+        let data = &self.blocks[block];
+        let args = data.insts.iter().flat_map(|&inst| &self.insts[inst].args).copied();
+        args.chain(data.terminator.uses())
+    }
+
+    /// Moves the instructions from `index` on, and the terminator, to a new block that `block`
+    /// jumps to.
+    pub fn split_block(&mut self, block: Block, index: usize) -> Block {
+        let rest = self.add_block();
+        let head = &mut self.blocks[block];
+        let insts = head.insts.split_off(index);
+        let terminator = std::mem::replace(&mut head.terminator, Terminator::Jump(rest.into()));
+        let (location, cold) = (head.location.clone(), head.cold);
+        let tail = &mut self.blocks[rest];
+        (tail.insts, tail.terminator, tail.location, tail.cold) =
+            (insts, terminator, location, cold);
+        rest
     }
 
     /// Replaces every use in one block.

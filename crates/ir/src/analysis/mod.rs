@@ -1,1 +1,11 @@
 //! Facts about a function. An analysis changes nothing, and is stale once the function changes.
+
+mod cfg;
+mod dominators;
+mod liveness;
+mod loops;
+
+pub use cfg::Cfg;
+pub use dominators::Dominators;
+pub use liveness::Liveness;
+pub use loops::{Loop, LoopId, Loops};
