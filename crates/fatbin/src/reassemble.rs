@@ -1,0 +1,111 @@
+//! Counts registers for another architecture than the build's, by running ptxas and nvlink again.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use warpnest_cache::{Cache, Key};
+
+use crate::{Binary, Error, File, Kernels, cubin, notes};
+
+/// The oldest architecture that CUDA 13 builds for.
+pub const OLDEST_ARCHITECTURE: u32 = 75;
+
+/// The function that the forced header calls for a device-side wait.
+pub const WAIT_FUNCTION: &str = "__warpnest_device_synchronize";
+
+/// PTX that defines [`WAIT_FUNCTION`], for nvlink only: the machine code is never run.
+pub fn wait_stub() -> String {
+    format!(
+        ".version 9.0\n.target sm_{OLDEST_ARCHITECTURE}\n.address_size 64\n\
+         .visible .func (.param .b32 status) {WAIT_FUNCTION}()\n\
+         {{\n\tst.param.b32 [status], 0;\n\tret;\n}}\n"
+    )
+}
+
+impl Binary {
+    /// What each kernel would need on `architecture`, with the build's own options. An
+    /// architecture that CUDA 13 has dropped is counted as the oldest that it knows.
+    ///
+    /// The tools are those that built the program, or else those on `PATH`.
+    pub fn resources_for(&self, architecture: u32) -> Result<Kernels, Error> {
+        let architecture = architecture.max(OLDEST_ARCHITECTURE);
+        let as_built = |file: &File| file.architecture == architecture && !self.kernels.is_empty();
+        if self.files.iter().all(as_built) {
+            return Ok(self.kernels.clone());
+        }
+        let toolkit = notes::toolkits().into_iter().find(|root| root.join("bin/ptxas").exists());
+        let tools = Tools { toolkit, architecture };
+        let key = self.files.iter().fold(Key::new("cubin").add(tools.name()), |key, file| {
+            key.add(&file.ptx).add(file.assembler_options.join(" "))
+        });
+        let cubin = Cache::global()
+            .get_or_make(&key, || tools.build(&self.files))
+            .map_err(|error| Error::Assembler { architecture, reason: error.to_string() })?;
+        cubin::kernels(&cubin, architecture)
+    }
+}
+
+struct Tools {
+    toolkit: Option<PathBuf>,
+    architecture: u32,
+}
+
+impl Tools {
+    fn name(&self) -> String {
+        format!("{:?} {}", self.toolkit, self.architecture)
+    }
+
+    fn build(&self, files: &[File]) -> io::Result<Vec<u8>> {
+        let scratch = tempfile::tempdir()?;
+        let mut cubins = Vec::new();
+        for (index, file) in files.iter().enumerate() {
+            let stem = scratch.path().join(index.to_string());
+            cubins.push(self.assemble(&file.ptx, &file.assembler_options, &stem)?);
+        }
+        if let ([file], [cubin]) = (files, &cubins[..])
+            && !file.relocatable
+        {
+            return fs::read(cubin);
+        }
+        let options = ["--compile-only".to_owned()];
+        cubins.push(self.assemble(&wait_stub(), &options, &scratch.path().join("wait"))?);
+        let linked = scratch.path().join("linked.cubin");
+        let mut nvlink = self.command("nvlink");
+        if let Some(root) = &self.toolkit {
+            nvlink.arg("-L").arg(root.join("lib64"));
+        }
+        run(nvlink.args(cubins).args(["-lcudadevrt", "-o"]).arg(&linked))?;
+        fs::read(linked)
+    }
+
+    fn assemble(&self, ptx: &str, options: &[String], stem: &Path) -> io::Result<PathBuf> {
+        let (source, cubin) = (stem.with_extension("ptx"), stem.with_extension("cubin"));
+        fs::write(&source, retarget(ptx, self.architecture))?;
+        run(self.command("ptxas").args(options).arg(source).arg("-o").arg(&cubin))?;
+        Ok(cubin)
+    }
+
+    fn command(&self, tool: &str) -> Command {
+        let folder = self.toolkit.as_ref().map(|root| root.join("bin")).unwrap_or_default();
+        let mut command = Command::new(folder.join(tool));
+        command.arg(format!("-arch=sm_{}", self.architecture));
+        command
+    }
+}
+
+/// ptxas refuses PTX for a newer architecture, even if the instructions exist on the older one.
+fn retarget(ptx: &str, architecture: u32) -> String {
+    let Some((before, after)) = ptx.split_once(".target sm_") else { return ptx.to_owned() };
+    let after = after.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+    format!("{before}.target sm_{architecture}{after}")
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let tool = command.get_program().display().to_string();
+    let output = command.output().map_err(|error| io::Error::other(format!("{tool}: {error}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+}
