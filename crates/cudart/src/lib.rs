@@ -1,1 +1,3 @@
 //! The CUDA runtime library that programs link.
+
+mod notes;

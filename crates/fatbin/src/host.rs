@@ -54,7 +54,7 @@ unsafe fn bytes_at<'a>(start: *const u8) -> Result<&'a [u8], Error> {
 }
 
 /// The fat binaries in a host object, library or executable, for [`Binary::parse`].
-pub fn binaries_in<'a>(file: &object::File<'a>) -> Result<Vec<&'a [u8]>, Error> {
+pub fn binaries_in<'a>(file: &impl Object<'a>) -> Result<Vec<&'a [u8]>, Error> {
     const ALIGNMENT: usize = 8;
     let mut found = Vec::new();
     for section in file.sections() {

@@ -3,6 +3,7 @@
 //! Each object file hands its notes over as the program starts. They hold for the whole process.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -35,9 +36,20 @@ pub fn add_constant_store(line: SourceLine) {
     notes().constant_stores.insert(line);
 }
 
-/// The toolkits that built the program.
-pub(crate) fn toolkits() -> Vec<PathBuf> {
-    notes().toolkits.iter().cloned().collect()
+/// Where one of warpnest's toolkits links to the folder of the real nvcc.
+pub const TOOLS_LINK: &str = "warpnest/tools";
+
+/// The toolkit that built the program, if it is still there.
+pub(crate) fn toolkit() -> Option<PathBuf> {
+    notes().toolkits.iter().find(|root| root.join(TOOLS_LINK).exists()).cloned()
+}
+
+/// One of NVIDIA's programs, such as nvcc or ptxas: the one that built this program, or else the
+/// one beside `WARPNEST_NVCC`, or else its bare name, for a search of `PATH`.
+pub fn tool(name: &str) -> PathBuf {
+    let of_build = toolkit().and_then(|root| root.join(TOOLS_LINK).canonicalize().ok());
+    let named = || Some(PathBuf::from(env::var_os("WARPNEST_NVCC")?).parent()?.to_owned());
+    of_build.or_else(named).unwrap_or_default().join(name)
 }
 
 pub fn add_toolkit(root: PathBuf) {

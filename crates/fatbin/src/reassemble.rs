@@ -11,31 +11,16 @@ use crate::{Binary, Error, File, Kernels, cubin, notes};
 /// The oldest architecture that CUDA 13 builds for.
 pub const OLDEST_ARCHITECTURE: u32 = 75;
 
-/// The function that the forced header calls for a device-side wait.
-pub const WAIT_FUNCTION: &str = "__warpnest_device_synchronize";
-
-/// PTX that defines [`WAIT_FUNCTION`], for nvlink only: the machine code is never run.
-pub fn wait_stub() -> String {
-    format!(
-        ".version 9.0\n.target sm_{OLDEST_ARCHITECTURE}\n.address_size 64\n\
-         .visible .func (.param .b32 status) {WAIT_FUNCTION}()\n\
-         {{\n\tst.param.b32 [status], 0;\n\tret;\n}}\n"
-    )
-}
-
 impl Binary {
     /// What each kernel would need on `architecture`, with the build's own options. An
     /// architecture that CUDA 13 has dropped is counted as the oldest that it knows.
-    ///
-    /// The tools are those that built the program, or else those on `PATH`.
     pub fn resources_for(&self, architecture: u32) -> Result<Kernels, Error> {
         let architecture = architecture.max(OLDEST_ARCHITECTURE);
         let as_built = |file: &File| file.architecture == architecture && !self.kernels.is_empty();
         if self.files.iter().all(as_built) {
             return Ok(self.kernels.clone());
         }
-        let toolkit = notes::toolkits().into_iter().find(|root| root.join("bin/ptxas").exists());
-        let tools = Tools { toolkit, architecture };
+        let tools = Tools { toolkit: notes::toolkit(), architecture };
         let key = self.files.iter().fold(Key::new("cubin").add(tools.name()), |key, file| {
             key.add(&file.ptx).add(file.assembler_options.join(" "))
         });
@@ -68,8 +53,6 @@ impl Tools {
         {
             return fs::read(cubin);
         }
-        let options = ["--compile-only".to_owned()];
-        cubins.push(self.assemble(&wait_stub(), &options, &scratch.path().join("wait"))?);
         let linked = scratch.path().join("linked.cubin");
         let mut nvlink = self.command("nvlink");
         if let Some(root) = &self.toolkit {
@@ -87,8 +70,7 @@ impl Tools {
     }
 
     fn command(&self, tool: &str) -> Command {
-        let folder = self.toolkit.as_ref().map(|root| root.join("bin")).unwrap_or_default();
-        let mut command = Command::new(folder.join(tool));
+        let mut command = Command::new(notes::tool(tool));
         command.arg(format!("-arch=sm_{}", self.architecture));
         command
     }

@@ -1,0 +1,87 @@
+//! What warpnest learns from the messages of nvcc and its tools, and the advice that it adds.
+
+use std::collections::BTreeSet;
+use std::path::{self, Path};
+
+use warpnest_fatbin::notes::SourceLine;
+
+const CONSTANT_STORE: &str = "): Warning: Cannot store to pointer that points to constant memory";
+
+/// The members of `cudaDeviceProp` that CUDA 13 removed, and the attribute that replaces each.
+const REMOVED_PROPERTIES: [(&str, Option<&str>); 8] = [
+    ("clockRate", Some("cudaDevAttrClockRate")),
+    ("memoryClockRate", Some("cudaDevAttrMemoryClockRate")),
+    ("computeMode", Some("cudaDevAttrComputeMode")),
+    ("deviceOverlap", Some("cudaDevAttrAsyncEngineCount")),
+    ("kernelExecTimeoutEnabled", Some("cudaDevAttrKernelExecTimeout")),
+    ("maxTexture1DLinear", Some("cudaDevAttrMaxTexture1DLinearWidth")),
+    ("singleToDoublePrecisionPerfRatio", Some("cudaDevAttrSingleToDoublePrecisionPerfRatio")),
+    ("cooperativeMultiDeviceLaunch", None),
+];
+
+/// The lines where nvcc found a store to `__constant__` memory.
+pub fn constant_stores(messages: &str) -> BTreeSet<SourceLine> {
+    let store = |message: &str| {
+        let (place, _) = message.strip_prefix("warning: ")?.split_once(CONSTANT_STORE)?;
+        let (file, line) = place.rsplit_once('(')?;
+        let file = path::absolute(file).ok()?.to_str()?.to_owned();
+        Some(SourceLine { file, line: line.parse().ok()? })
+    };
+    messages.lines().filter_map(store).collect()
+}
+
+/// The header that the preprocessor did not find, in the words of gcc or clang.
+pub fn missing_header(messages: &str) -> Option<&str> {
+    messages.lines().find_map(|message| {
+        let (_, complaint) = message.split_once("fatal error: ")?;
+        let by_clang = || complaint.strip_prefix('\'')?.strip_suffix("' file not found");
+        complaint.strip_suffix(": No such file or directory").or_else(by_clang)
+    })
+}
+
+/// What to do about a failed build, where nvcc's own message does not say.
+pub fn advice(messages: &str) -> Vec<String> {
+    let mut advice = Vec::new();
+    for (member, attribute) in REMOVED_PROPERTIES {
+        if messages.contains(&format!("\"cudaDeviceProp\" has no member \"{member}\""))
+            || messages.contains(&format!("cudaDeviceProp' has no member named '{member}'"))
+        {
+            let instead = attribute.map_or("nothing replaces it".into(), |attribute| {
+                format!("call `cudaDeviceGetAttribute(&value, {attribute}, device)` instead")
+            });
+            advice.push(format!("CUDA 13 removed `cudaDeviceProp::{member}`; {instead}"));
+        }
+    }
+    if messages.contains("texture is not a template") {
+        advice.push("CUDA 12 removed texture references; use `cudaCreateTextureObject`".into());
+    }
+    let unlinked = messages.split("undefined reference to `").skip(1);
+    if unlinked.into_iter().any(is_driver_function) || missing_header(messages) == Some("nvrtc.h") {
+        advice.push(NO_DRIVER_API.into());
+    }
+    advice
+}
+
+pub const NO_DRIVER_API: &str =
+    "warpnest supports CUDA's runtime API only, not the driver API (`cuInit`) or NVRTC";
+
+/// Whether `text` starts with a name such as `cuInit` or `nvrtcCreateProgram`.
+pub fn is_driver_function(text: &str) -> bool {
+    let rest = text.strip_prefix("cu").or_else(|| text.strip_prefix("nvrtc"));
+    rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_uppercase()))
+}
+
+/// Makes nvcc's verbose output name our toolkit, since CMake finds the libraries from it.
+pub fn with_toolkit(messages: &str, root: &Path) -> String {
+    let root = root.display();
+    let replace = |line: &str| {
+        if line.starts_with("#$ TOP=") {
+            format!("#$ TOP={root}\n")
+        } else if line.starts_with("#$ NVVMIR_LIBRARY_DIR=") {
+            format!("#$ NVVMIR_LIBRARY_DIR={root}/nvvm/libdevice\n")
+        } else {
+            line.to_owned()
+        }
+    };
+    messages.split_inclusive('\n').map(replace).collect()
+}

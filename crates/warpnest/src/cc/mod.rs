@@ -1,0 +1,133 @@
+//! `warpnest cc`: nvcc, with a command line that makes the result run on warpnest.
+
+pub mod arguments;
+pub mod messages;
+mod rewrite;
+mod target;
+mod unresolved;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+use arguments::{Arguments, Phase};
+pub use rewrite::may_need_device_link;
+use tempfile::TempDir;
+use warpnest_fatbin::notes::SourceLine;
+
+use crate::text::{c_string, utf8};
+use crate::toolchain::{Toolkit, nvcc, wheels};
+
+pub fn main(words: &[String]) -> Result<ExitCode> {
+    let toolkit = Toolkit::open()?;
+    if words == ["--print-path"] {
+        crate::print(format_args!("{}\n", toolkit.compiler().display()))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let arguments = Arguments::with_environment(words)?;
+    if arguments.sources().next().is_some() {
+        note_other_nvcc(&toolkit);
+    }
+    let outcome = compile(&toolkit, &arguments, Stdio::inherit)?;
+    crate::tell(format_args!("{}", outcome.messages));
+    Ok(outcome.exit_code())
+}
+
+pub fn note_other_nvcc(toolkit: &Toolkit) {
+    if let Some(reason) = &toolkit.passed_over {
+        crate::tell(format_args!("note: {reason}; using {}\n", toolkit.nvcc.path.display()));
+    }
+}
+
+/// How a run of nvcc ended.
+pub struct Outcome {
+    pub status: ExitStatus,
+    /// Its standard error, and our advice.
+    pub messages: String,
+}
+
+impl Outcome {
+    pub fn exit_code(&self) -> ExitCode {
+        self.status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into()
+    }
+}
+
+/// Does what nvcc would do with `arguments`.
+pub fn compile(toolkit: &Toolkit, arguments: &Arguments, stdout: fn() -> Stdio) -> Result<Outcome> {
+    let attempt = |extra: &[String]| -> Result<Outcome> {
+        let output = nvcc::command(&toolkit.nvcc.path)
+            .args(extra)
+            .args(rewrite::for_nvcc(toolkit, arguments)?)
+            // The messages that we read must be in English, with plain quotes.
+            .env("LC_ALL", "C")
+            .stdin(Stdio::inherit())
+            .stdout(stdout())
+            .output()
+            .with_context(|| format!("cannot start {}", toolkit.nvcc.path.display()))?;
+        let messages =
+            messages::with_toolkit(&String::from_utf8_lossy(&output.stderr), &toolkit.root);
+        Ok(Outcome { status: output.status, messages })
+    };
+
+    let mut outcome = attempt(&[])?;
+    for _ in wheels::ON_DEMAND {
+        let Some(wheels) = wheels_to_fetch(&outcome) else { break };
+        wheels.install()?;
+        outcome = attempt(&[])?;
+    }
+    if !outcome.status.success() {
+        nvcc::host_compiler(arguments.last("ccbin"))?;
+        for advice in messages::advice(&outcome.messages) {
+            outcome.messages += &format!("help: {advice}\n");
+        }
+        return Ok(outcome);
+    }
+
+    // nvcc tells of these stores only while it compiles, so they need a second build.
+    let stores = messages::constant_stores(&outcome.messages);
+    if !stores.is_empty() && arguments.phase() != Phase::Partial {
+        let notes = write_notes(stores)?;
+        outcome = attempt(&[format!("-I{}", utf8(notes.path())?)])?;
+    }
+    if !arguments.is_relocatable() && !arguments.has_any(&["dryrun"]) {
+        outputs(arguments).iter().try_for_each(|output| unresolved::check(output))?;
+    }
+    Ok(outcome)
+}
+
+fn wheels_to_fetch(outcome: &Outcome) -> Option<wheels::Wheels> {
+    let header = messages::missing_header(&outcome.messages)?;
+    wheels::ON_DEMAND
+        .into_iter()
+        .find(|wheels| wheels.provides(header) && wheels.installed().is_none())
+}
+
+/// Makes a folder with the file that `crt/host_runtime.h` looks for.
+fn write_notes(stores: impl IntoIterator<Item = SourceLine>) -> Result<TempDir> {
+    let call = |SourceLine { file, line }| {
+        format!("__warpnestNoteConstantStore({}, {line});\n", c_string(file.as_bytes()))
+    };
+    let folder = crate::scratch_folder()?;
+    fs::write(
+        folder.path().join("warpnest_stores.inc"),
+        stores.into_iter().map(call).collect::<String>(),
+    )?;
+    Ok(folder)
+}
+
+/// The files that hold what was compiled just now.
+fn outputs(arguments: &Arguments) -> Vec<PathBuf> {
+    let folder = Path::new(arguments.last("odir").unwrap_or_default());
+    let object_of =
+        |source| Path::new(Path::new(source).file_name().unwrap_or_default()).with_extension("o");
+    match (arguments.phase(), arguments.last("o")) {
+        _ if arguments.sources().next().is_none() => Vec::new(),
+        (Phase::Partial, _) | (Phase::DeviceLink, None) => Vec::new(),
+        (_, Some(output)) => vec![folder.join(output)],
+        (Phase::Link, None) => vec![folder.join("a.out")],
+        (Phase::Compile, None) => {
+            arguments.sources().map(|source| folder.join(object_of(source))).collect()
+        }
+    }
+}

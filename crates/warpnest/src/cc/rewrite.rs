@@ -1,0 +1,105 @@
+//! From the user's command line to the one that nvcc gets.
+
+use std::path::{self, Path};
+
+use anyhow::{Result, ensure};
+
+use super::arguments::{Argument, Arguments, INPUT, Phase};
+use super::target::{self, Target};
+use crate::text::utf8;
+use crate::toolchain::{Toolkit, wheels};
+
+/// What `-ewp` does, less the marking of the file as relocatable. The file may launch children and
+/// keeps its own device namespace, and needs no device link (see `crt/host_runtime.h`). Forcing
+/// `-rdc` instead would change register counts and make the files' device symbols clash.
+const WHOLE_PROGRAM: [&str; 5] = [
+    "-Xcudafe=--partial-link",
+    "-Xcicc=--partial-link",
+    "-Xptxas=-ewp",
+    "-D__CUDACC_EWP__",
+    "-Xcompiler=-DWARPNEST_WHOLE_PROGRAM",
+];
+
+pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>> {
+    for file in arguments.inputs().chain(arguments.last("o")) {
+        refuse_shell_syntax(file)?;
+    }
+    let phase = arguments.phase();
+    let has_sources = arguments.sources().next().is_some();
+    let target = target_of(toolkit, arguments);
+
+    // Ours come first, since the first folder that has a header or a library wins.
+    let mut words = vec![match phase {
+        Phase::Partial => format!("-arch=sm_{}", target.machine),
+        _ => format!(
+            "-gencode=arch=compute_{0},code=[sm_{1},compute_{0}]",
+            target.ptx, target.machine
+        ),
+    }];
+    if has_sources {
+        words.push(format!("-I{}", utf8(&toolkit.headers())?));
+        for root in wheels::ON_DEMAND.iter().filter_map(wheels::Wheels::installed) {
+            words.push(format!("-isystem={}", utf8(&root.join("include"))?));
+        }
+        // Reports name host lines too.
+        words.push("-Xcompiler=-g1".into());
+        if !arguments.has_any(&["G", "lineinfo"]) {
+            words.push("-lineinfo".into());
+        }
+        if !arguments.is_relocatable() {
+            words.extend(WHOLE_PROGRAM.map(String::from));
+        }
+    }
+    if matches!(phase, Phase::Link | Phase::DeviceLink) {
+        words.push(format!("-L{}", utf8(&toolkit.libraries())?));
+    }
+    if phase == Phase::Link && !may_need_device_link(arguments) {
+        words.push("-nodlink".into());
+    }
+    words.extend(arguments.filtered(|argument| !is_replaced(argument)).words().cloned());
+    Ok(words)
+}
+
+fn target_of(toolkit: &Toolkit, arguments: &Arguments) -> Target {
+    let gpu = toolkit.nvcc.local_architecture().unwrap_or(warpnest_fatbin::DEFAULT_ARCHITECTURE);
+    Target::requested(arguments, gpu)
+        .unwrap_or_else(|| Target::plain(toolkit.nvcc.default_architecture()))
+}
+
+/// False if no input can hold relocatable code.
+pub fn may_need_device_link(arguments: &Arguments) -> bool {
+    arguments.is_relocatable()
+        || arguments.has_any(&["l"])
+        || arguments.inputs().any(|input| !arguments.is_source(input))
+}
+
+fn is_replaced(argument: &Argument) -> bool {
+    match argument.name {
+        // Link-time optimisation would leave no PTX.
+        "ewp" | "dlto" | "lto" | "gen-opt-lto" => true,
+        // Waits work without it, and CCCL rejects it.
+        "D" => argument.value.starts_with("CUDA_FORCE_CDP1_IF_SUPPORTED"),
+        // However the runtime is asked for, nvcc's default brings ours.
+        "cudart" => true,
+        "l" => matches!(&*argument.value, "cudart" | "cudart_static"),
+        INPUT => is_runtime_library(&argument.value),
+        name => target::OPTIONS.contains(&name),
+    }
+}
+
+fn is_runtime_library(input: &str) -> bool {
+    let name = Path::new(input).file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name == "libcudart_static.a" || name.starts_with("libcudart.so"))
+}
+
+/// nvcc hands the full path to a shell, inside double quotes.
+fn refuse_shell_syntax(file: &str) -> Result<()> {
+    let path = path::absolute(file).unwrap_or_default();
+    ensure!(
+        !path.to_string_lossy().contains(['$', '`', '"']),
+        "nvcc would take part of the path {} for a shell command\n\
+         help: rename it without $, ` and \"",
+        path.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! `warpnest run`: builds if need be, and becomes the program.
+
+mod build;
+mod dependencies;
+mod prebuilt;
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::cc::arguments::{Arguments, Phase};
+use crate::toolchain::Toolkit;
+
+pub fn main(words: &[String], program_arguments: &[OsString]) -> Result<ExitCode> {
+    let arguments = Arguments::with_environment(words)?;
+    let mut command = match (arguments.sources().next(), words) {
+        (Some(first), _) => {
+            check_build(&arguments)?;
+            let Some(program) = build::cached(&Toolkit::open()?, &arguments)? else {
+                return Ok(ExitCode::FAILURE);
+            };
+            let mut command = Command::new(program);
+            command.arg0(Path::new(first).with_extension(""));
+            command
+        }
+        (None, [program]) if !program.starts_with('-') => prebuilt::command(program)?,
+        (None, _) => bail!(
+            "`{}` is neither one program nor a list with a source file\n\
+             help: a program's arguments go after `--`; `warpnest run --help` lists our options",
+            words.join(" ")
+        ),
+    };
+    let error = command.args(program_arguments).exec();
+    Err(error).with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+fn check_build(arguments: &Arguments) -> Result<()> {
+    ensure!(
+        arguments.phase() == Phase::Link && !arguments.has_any(&["o", "odir", "run", "dryrun"]),
+        "`run` builds a whole program into its cache\nhelp: to choose the output, use `warpnest cc`"
+    );
+    if let Some(missing) = arguments.inputs().find(|input| !Path::new(input).is_file()) {
+        let help = "\nhelp: a program's arguments go after `--`";
+        bail!(
+            "there is no file `{missing}`{}",
+            if arguments.is_source(missing) { "" } else { help }
+        );
+    }
+    Ok(())
+}

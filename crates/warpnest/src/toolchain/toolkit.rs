@@ -1,0 +1,119 @@
+//! A folder that looks like a CUDA toolkit, with warpnest in the place of nvcc and libcudart.
+//!
+//! Build systems find libraries from the compiler's location and link without asking us, so the
+//! runtime's usual names are linker scripts that name our library. The rest are links to the real
+//! toolkit.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use warpnest_cache::{Key, write_atomically};
+use warpnest_fatbin::notes;
+
+use super::nvcc::{self, Nvcc};
+use super::{Installation, add_program, library, this_copy, this_program, wheels};
+use crate::text::{c_string, shell_word};
+
+macro_rules! headers {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../include/", $name)))),*] };
+}
+
+const HEADER_FOLDER: &str = "warpnest/include";
+const HEADERS: [(&str, &str); 4] =
+    headers!("cuda_runtime.h", "cuda_runtime_api.h", "warpnest_removed.h", "crt/host_runtime.h");
+
+const RUNTIME_LIBRARIES: [&str; 2] = ["libcudart.so", "libcudart_static.a"];
+/// Build lines often name these without need. A program that does use them fails to link.
+const EMPTY_LIBRARIES: [&str; 2] = ["libcuda.so", "libnvrtc.so"];
+
+pub struct Toolkit {
+    pub root: PathBuf,
+    pub nvcc: Nvcc,
+    /// Why the user's own nvcc is not used.
+    pub passed_over: Option<String>,
+}
+
+impl Toolkit {
+    /// Finds or downloads nvcc, and lays the folder out if it is missing or out of date.
+    pub fn open() -> Result<Self> {
+        let nvcc::Search { found, passed_over } = nvcc::search()?;
+        let nvcc = match found {
+            Some(nvcc) => nvcc,
+            None => {
+                nvcc::host_compiler(None)?;
+                Nvcc::in_toolkit(&wheels::COMPILER.install()?)?
+            }
+        };
+        let library = library::path()?;
+        let name = format!("toolkit-{}", this_copy()?.add(nvcc.path.as_os_str().as_bytes()));
+        let root = Installation::new(&name, add_program(Key::new("toolkit"), &nvcc.path))?.ensure(
+            |root| {
+                lay_out(root, &nvcc, &library)
+                    .with_context(|| format!("cannot fill {}", root.display()))
+            },
+        )?;
+        Ok(Self { root, nvcc, passed_over })
+    }
+
+    /// The executable that stands in for nvcc.
+    pub fn compiler(&self) -> PathBuf {
+        self.root.join("bin/nvcc")
+    }
+
+    pub fn headers(&self) -> PathBuf {
+        self.root.join(HEADER_FOLDER)
+    }
+
+    pub fn libraries(&self) -> PathBuf {
+        self.root.join("lib64")
+    }
+}
+
+fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
+    let write = |name: &str, text: &str| write_atomically(&root.join(name), &[text.as_bytes()]);
+    for (name, text) in HEADERS {
+        write(&format!("{HEADER_FOLDER}/{name}"), text)?;
+    }
+    let note = format!("__warpnestNoteToolkit({});\n", c_string(root.as_os_str().as_bytes()));
+    write(&format!("{HEADER_FOLDER}/warpnest_toolkit.inc"), &note)?;
+
+    let (real, warpnest) = (shell_word(&nvcc.path)?, shell_word(&this_program()?)?);
+    let variable = nvcc::VARIABLE;
+    write("bin/nvcc", &format!("#!/bin/sh\n{variable}={real} exec {warpnest} cc \"$@\"\n"))?;
+
+    // The library has no soname, so programs remember this path and need no search path.
+    for name in RUNTIME_LIBRARIES {
+        write(&format!("lib64/{name}"), &format!("INPUT(\"{}\")\n", library.display()))?;
+    }
+    for name in EMPTY_LIBRARIES {
+        write(&format!("lib64/{name}"), "/* warpnest does not support this library. */\n")?;
+    }
+
+    link(&nvcc.include_folder().context("nvcc has no cuda_runtime.h")?, &root.join("include"))?;
+    link(&nvcc.tools(), &root.join(notes::TOOLS_LINK))?;
+    link(&nvcc.tools().join("../nvvm"), &root.join("nvvm"))?;
+    link_entries(&nvcc.tools(), &root.join("bin"))?;
+    for folder in nvcc.library_folders() {
+        link_entries(&folder, &root.join("lib64"))?;
+    }
+    Ok(())
+}
+
+/// Makes what `from` holds appear in `to` as well, apart from NVIDIA's runtime.
+fn link_entries(from: &Path, to: &Path) -> io::Result<()> {
+    let entries = fs::read_dir(from).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| !entry.file_name().as_bytes().starts_with(b"libcudart"))
+        .try_for_each(|entry| link(&entry.path(), &to.join(entry.file_name())))
+}
+
+/// Leaves alone what is already there.
+fn link(target: &Path, name: &Path) -> io::Result<()> {
+    match symlink(target, name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}
