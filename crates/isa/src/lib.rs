@@ -1,8 +1,29 @@
-//! The meaning of PTX's instructions in the IR's core operations.
+//! The meaning of PTX's instructions in the IR's core operations, for the CPU engine.
+//!
+//! - After [`expand`] a function has no native instruction. One whose form or modifier is not known
+//!   here is refused by name, never approximated.
+//! - A result has the GPU's bits wherever PTX defines them, and is within PTX's error elsewhere.
+//! - Arithmetic expands without branches, so that it stays vector code. Only directed rounding in
+//!   double precision leaves it, through [`evaluate`].
+//! - Nothing here knows LLVM or an engine; what only an engine knows is one of [`calls`].
+
+pub mod calls;
+mod canonicalize_nans;
+mod data_type;
+mod families;
+mod float;
+mod fuse_multiply_add;
+mod instruction;
+mod term;
 
 use std::fmt;
 
-use warpnest_ir::{Function, Location, Op};
+use warpnest_ir::{Builder, Function, InstData, Location, Native, Op, Values, passes};
+
+pub use calls::evaluate;
+pub use families::{FAMILIES, Family};
+use instruction::{Instruction, Shared};
+use term::Emitter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -26,14 +47,54 @@ impl fmt::Display for Unsupported {
 
 impl std::error::Error for Unsupported {}
 
-/// Rewrites every native instruction of a flattened kernel into core operations.
-pub fn expand(function: &mut Function, _options: Options) -> Result<(), Unsupported> {
-    for (_, inst) in function.instructions() {
-        let data = &function.insts[inst];
-        if let Op::Native(native) = &data.op {
-            let location = data.location.clone();
-            return Err(Unsupported { instruction: native.mnemonic(), location });
-        }
+/// Rewrites every native instruction of a flattened, simplified kernel into core operations, and
+/// simplifies the result. After an error the function is of no further use.
+pub fn expand(function: &mut Function, options: Options) -> Result<(), Unsupported> {
+    if options.fuse_multiply_add {
+        fuse_multiply_add::fuse_multiply_add(function);
     }
+    canonicalize_nans::canonicalize_nans(function);
+    let shared = Shared::default();
+    let mut refusal = None;
+    function.rewrite(|builder, data| {
+        let Op::Native(native) = &data.op else { return None };
+        let results = expand_one(builder, &shared, native, data);
+        if results.is_none() && refusal.is_none() {
+            let location = data.location.clone();
+            refusal = Some(Unsupported { instruction: spelling(native), location });
+        }
+        results
+    });
+    if let Some(unsupported) = refusal {
+        return Err(unsupported);
+    }
+    if shared.carry.get().is_some() {
+        passes::promote_variables(function);
+    }
+    passes::simplify(function);
     Ok(())
+}
+
+fn expand_one(
+    builder: &mut Builder,
+    shared: &Shared,
+    native: &Native,
+    data: &InstData,
+) -> Option<Values> {
+    let expansion = families::find(native)?;
+    let location = builder.location.clone();
+    let emitter =
+        Emitter::new(Builder { function: builder.function, block: builder.block, location });
+    let instruction = Instruction::new(&emitter, shared, native, data);
+    let results = expansion(&instruction).and_then(|()| instruction.finish());
+    builder.block = emitter.with(|inner| inner.block);
+    results
+}
+
+/// The mnemonic, and any special register, since that may be what is missing.
+fn spelling(native: &Native) -> String {
+    native.operands.iter().fold(native.mnemonic(), |text, operand| match operand {
+        warpnest_ir::Operand::Register(name) => format!("{text} {name}"),
+        _ => text,
+    })
 }

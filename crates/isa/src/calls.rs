@@ -1,0 +1,78 @@
+//! The runtime calls that expansions make: those that an engine answers, and those that
+//! [`evaluate`] does.
+
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use rustc_apfloat::ieee::Double;
+use rustc_apfloat::{Float, Round};
+
+use crate::float::Rounding;
+
+/// `() -> I64`, for the engine: the device address of two zeroed words for a cooperative grid's
+/// barrier, or zero in any other grid.
+pub const GRID_WORKSPACE: &str = "warpnest_grid_workspace";
+/// `() -> I32`, for the engine: the device's number of multiprocessors.
+pub const MULTIPROCESSOR_COUNT: &str = "warpnest_multiprocessor_count";
+
+/// `() -> I64`: nanoseconds since 1970, never running backwards.
+pub(crate) const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
+/// These take a [`Rounding`] as an `I32`, and then their `F64` operands.
+pub(crate) const MULTIPLY: &str = "warpnest_isa_multiply";
+pub(crate) const MULTIPLY_ADD: &str = "warpnest_isa_multiply_add";
+pub(crate) const DIVIDE: &str = "warpnest_isa_divide";
+pub(crate) const SQUARE_ROOT: &str = "warpnest_isa_square_root";
+
+/// The function behind a call that needs no engine, to be applied to each lane's arguments. Floats
+/// go in and out as their bits.
+pub fn evaluate(name: &str) -> Option<fn(args: &[u64]) -> u64> {
+    Some(match name {
+        NANOSECONDS => |_| nanoseconds(),
+        MULTIPLY => |args| bits(double(args[1]).mul_r(double(args[2]), round(args[0])).value),
+        DIVIDE => |args| bits(double(args[1]).div_r(double(args[2]), round(args[0])).value),
+        MULTIPLY_ADD => |args| {
+            bits(double(args[1]).mul_add_r(double(args[2]), double(args[3]), round(args[0])).value)
+        },
+        SQUARE_ROOT => |args| square_root(f64::from_bits(args[1]), round(args[0])).to_bits(),
+        _ => return None,
+    })
+}
+
+fn nanoseconds() -> u64 {
+    static START: LazyLock<(SystemTime, Instant)> =
+        LazyLock::new(|| (SystemTime::now(), Instant::now()));
+    let (date, instant) = *START;
+    let since_1970 = date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    (since_1970 + instant.elapsed()).as_nanos() as u64
+}
+
+fn round(rounding: u64) -> Round {
+    match rounding {
+        code if code == Rounding::Zero as u64 => Round::TowardZero,
+        code if code == Rounding::Down as u64 => Round::TowardNegative,
+        code if code == Rounding::Up as u64 => Round::TowardPositive,
+        _ => Round::NearestTiesToEven,
+    }
+}
+
+fn double(bits: u64) -> Double {
+    Double::from_bits(bits.into())
+}
+
+fn bits(number: Double) -> u64 {
+    number.to_bits() as u64
+}
+
+fn square_root(number: f64, round: Round) -> f64 {
+    // Scaling a small number keeps the residual below from underflowing.
+    let scale = if number < 1.0 { 2f64.powi(200) } else { 1.0 };
+    let scaled = number * scale * scale;
+    let root = scaled.sqrt();
+    let excess = root.mul_add(root, -scaled);
+    let rounded = match round {
+        Round::TowardZero | Round::TowardNegative if excess > 0.0 => root.next_down(),
+        Round::TowardPositive if excess < 0.0 => root.next_up(),
+        _ => root,
+    };
+    rounded / scale
+}
