@@ -82,27 +82,6 @@ impl File {
     }
 }
 
-/// The functions that a whole-program file calls and does not define.
-#[derive(Debug)]
-pub struct UnresolvedCalls {
-    pub file: String,
-    pub functions: Vec<String>,
-}
-
-/// `None` unless the file was built to leave calls open for the runtime.
-pub fn unresolved_calls(fat_binary: &[u8]) -> Result<Option<UnresolvedCalls>, Error> {
-    let images = container::images(fat_binary)?;
-    let of_kind = |kind| choose(&images, kind, DEFAULT_ARCHITECTURE);
-    let (Some(ptx), Some(cubin)) = (of_kind(Kind::Ptx), of_kind(Kind::Cubin)) else {
-        return Ok(None);
-    };
-    if !ptx.assembler_options()?.contains("-ewp") {
-        return Ok(None);
-    }
-    let functions = cubin::undefined_functions(&cubin.unpack()?)?;
-    Ok(Some(UnresolvedCalls { file: ptx.name()?, functions }))
-}
-
 fn choose<'a>(images: &'a [Image<'a>], kind: Kind, gpu: u32) -> Option<&'a Image<'a>> {
     let mut offered = images.iter().filter(|image| image.kind == kind);
     let best = best_architecture(offered.clone().map(|image| image.architecture), gpu)?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use object::elf::{ET_EXEC, STT_FUNC};
+use object::elf::ET_EXEC;
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolIndex};
 
@@ -65,12 +65,4 @@ pub fn kernels(cubin: &[u8], architecture: u32) -> Result<Kernels, Error> {
         }
     }
     Ok(kernels)
-}
-
-pub fn undefined_functions(cubin: &[u8]) -> Result<Vec<String>, Error> {
-    let elf = ElfFile64::<LittleEndian>::parse(cubin).map_err(Error::malformed)?;
-    elf.symbols()
-        .filter(|symbol| symbol.is_undefined() && symbol.elf_symbol().st_type() == STT_FUNC)
-        .map(|symbol| symbol.name().map(str::to_owned).map_err(Error::malformed))
-        .collect()
 }

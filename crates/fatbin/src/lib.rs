@@ -14,7 +14,7 @@ mod host;
 pub mod notes;
 pub mod reassemble;
 
-pub use binary::{Binary, File, UnresolvedCalls, unresolved_calls};
+pub use binary::{Binary, File};
 pub use container::MAX_IMAGE_BYTES;
 pub use cubin::{Kernels, Resources};
 pub use host::binaries_in;

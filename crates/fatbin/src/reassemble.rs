@@ -11,6 +11,31 @@ use crate::{Binary, Error, File, Kernels, cubin, notes};
 /// The oldest architecture that CUDA 13 builds for.
 pub const OLDEST_ARCHITECTURE: u32 = 75;
 
+/// The functions that PTX calls and does not define.
+pub fn external_functions(ptx: &str) -> impl Iterator<Item = &str> {
+    ptx.split("\n.extern .func").skip(1).filter_map(|declaration| {
+        let declaration = declaration.trim_start();
+        let name =
+            if declaration.starts_with('(') { declaration.split_once(')')?.1 } else { declaration };
+        name.trim_start().split(['(', ' ', '\n', ';']).next()
+    })
+}
+
+pub fn is_device_runtime_function(name: &str) -> bool {
+    name.starts_with("cuda") || name.starts_with("__cuda")
+}
+
+/// What ptxas needs beyond `options` to accept calls of the device runtime in a whole-program
+/// file. Other files do without, because `-ewp` can triple a kernel's registers.
+pub fn extra_options(ptx: &str, options: &[String]) -> &'static [&'static str] {
+    let accepts_calls = options.iter().any(|option| option == "--compile-only" || option == "-ewp");
+    if !accepts_calls && external_functions(ptx).any(is_device_runtime_function) {
+        &["-ewp", "--suppress-stack-size-warning"]
+    } else {
+        &[]
+    }
+}
+
 impl Binary {
     /// What each kernel would need on `architecture`, with the build's own options. An
     /// architecture that CUDA 13 has dropped is counted as the oldest that it knows.
@@ -65,7 +90,13 @@ impl Tools {
     fn assemble(&self, ptx: &str, options: &[String], stem: &Path) -> io::Result<PathBuf> {
         let (source, cubin) = (stem.with_extension("ptx"), stem.with_extension("cubin"));
         fs::write(&source, retarget(ptx, self.architecture))?;
-        run(self.command("ptxas").args(options).arg(source).arg("-o").arg(&cubin))?;
+        run(self
+            .command("ptxas")
+            .args(options)
+            .args(extra_options(ptx, options))
+            .arg(source)
+            .arg("-o")
+            .arg(&cubin))?;
         Ok(cubin)
     }
 

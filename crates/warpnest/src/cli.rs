@@ -39,6 +39,13 @@ pub enum Action {
         #[arg(value_name = "NVCC-ARGUMENTS", trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
+    /// What nvcc starts in the place of ptxas
+    #[command(hide = true, disable_help_flag = true)]
+    Ptxas {
+        real: PathBuf,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
     /// Show the nvcc, LLVM and GPU found, and how to get what is missing
     Doctor,
     /// Show where the cache is and how large

@@ -41,6 +41,7 @@ fn act(action: Action) -> Result<ExitCode> {
             return run::main(&run.words, &run.program_arguments);
         }
         Action::Cc { words } => return cc::main(&words),
+        Action::Ptxas { real, words } => return cc::ptxas::main(&real, &words),
         Action::Doctor => return doctor::main(),
         Action::Cache { action } => {
             if let Some(CacheAction::Clear) = action {

@@ -1,7 +1,7 @@
 //! What warpnest learns from the messages of nvcc and its tools, and the advice that it adds.
 
 use std::collections::BTreeSet;
-use std::path::{self, Path};
+use std::path;
 
 use warpnest_fatbin::notes::SourceLine;
 
@@ -69,19 +69,4 @@ pub const NO_DRIVER_API: &str =
 pub fn is_driver_function(text: &str) -> bool {
     let rest = text.strip_prefix("cu").or_else(|| text.strip_prefix("nvrtc"));
     rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_uppercase()))
-}
-
-/// Makes nvcc's verbose output name our toolkit, since CMake finds the libraries from it.
-pub fn with_toolkit(messages: &str, root: &Path) -> String {
-    let root = root.display();
-    let replace = |line: &str| {
-        if line.starts_with("#$ TOP=") {
-            format!("#$ TOP={root}\n")
-        } else if line.starts_with("#$ NVVMIR_LIBRARY_DIR=") {
-            format!("#$ NVVMIR_LIBRARY_DIR={root}/nvvm/libdevice\n")
-        } else {
-            line.to_owned()
-        }
-    };
-    messages.split_inclusive('\n').map(replace).collect()
 }

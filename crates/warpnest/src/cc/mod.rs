@@ -2,17 +2,15 @@
 
 pub mod arguments;
 pub mod messages;
-mod rewrite;
+pub mod ptxas;
+pub mod rewrite;
 mod target;
-mod unresolved;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use arguments::{Arguments, Phase};
-pub use rewrite::may_need_device_link;
 use tempfile::TempDir;
 use warpnest_fatbin::notes::SourceLine;
 
@@ -56,7 +54,8 @@ impl Outcome {
 /// Does what nvcc would do with `arguments`.
 pub fn compile(toolkit: &Toolkit, arguments: &Arguments, stdout: fn() -> Stdio) -> Result<Outcome> {
     let attempt = |extra: &[String]| -> Result<Outcome> {
-        let output = nvcc::command(&toolkit.nvcc.path)
+        let output = toolkit
+            .real_nvcc()
             .args(extra)
             .args(rewrite::for_nvcc(toolkit, arguments)?)
             // The messages that we read must be in English, with plain quotes.
@@ -65,8 +64,7 @@ pub fn compile(toolkit: &Toolkit, arguments: &Arguments, stdout: fn() -> Stdio) 
             .stdout(stdout())
             .output()
             .with_context(|| format!("cannot start {}", toolkit.nvcc.path.display()))?;
-        let messages =
-            messages::with_toolkit(&String::from_utf8_lossy(&output.stderr), &toolkit.root);
+        let messages = String::from_utf8_lossy(&output.stderr).into_owned();
         Ok(Outcome { status: output.status, messages })
     };
 
@@ -90,9 +88,6 @@ pub fn compile(toolkit: &Toolkit, arguments: &Arguments, stdout: fn() -> Stdio) 
         let notes = write_notes(stores)?;
         outcome = attempt(&[format!("-I{}", utf8(notes.path())?)])?;
     }
-    if !arguments.is_relocatable() && !arguments.has_any(&["dryrun"]) {
-        outputs(arguments).iter().try_for_each(|output| unresolved::check(output))?;
-    }
     Ok(outcome)
 }
 
@@ -114,20 +109,4 @@ fn write_notes(stores: impl IntoIterator<Item = SourceLine>) -> Result<TempDir> 
         stores.into_iter().map(call).collect::<String>(),
     )?;
     Ok(folder)
-}
-
-/// The files that hold what was compiled just now.
-fn outputs(arguments: &Arguments) -> Vec<PathBuf> {
-    let folder = Path::new(arguments.last("odir").unwrap_or_default());
-    let object_of =
-        |source| Path::new(Path::new(source).file_name().unwrap_or_default()).with_extension("o");
-    match (arguments.phase(), arguments.last("o")) {
-        _ if arguments.sources().next().is_none() => Vec::new(),
-        (Phase::Partial, _) | (Phase::DeviceLink, None) => Vec::new(),
-        (_, Some(output)) => vec![folder.join(output)],
-        (Phase::Link, None) => vec![folder.join("a.out")],
-        (Phase::Compile, None) => {
-            arguments.sources().map(|source| folder.join(object_of(source))).collect()
-        }
-    }
 }

@@ -9,13 +9,12 @@ use super::target::{self, Target};
 use crate::text::utf8;
 use crate::toolchain::{Toolkit, wheels};
 
-/// What `-ewp` does, less the marking of the file as relocatable. The file may launch children and
-/// keeps its own device namespace, and needs no device link (see `crt/host_runtime.h`). Forcing
-/// `-rdc` instead would change register counts and make the files' device symbols clash.
-const WHOLE_PROGRAM: [&str; 5] = [
+/// What `-ewp` tells the front end; `ptxas.rs` decides about the assembler. The file may launch
+/// children, keeps its own device namespace and needs no device link (see `crt/host_runtime.h`).
+/// Forcing `-rdc` instead would change register counts and make the files' device symbols clash.
+const WHOLE_PROGRAM: [&str; 4] = [
     "-Xcudafe=--partial-link",
     "-Xcicc=--partial-link",
-    "-Xptxas=-ewp",
     "-D__CUDACC_EWP__",
     "-Xcompiler=-DWARPNEST_WHOLE_PROGRAM",
 ];
@@ -48,6 +47,7 @@ pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>>
         }
         if !arguments.is_relocatable() {
             words.extend(WHOLE_PROGRAM.map(String::from));
+            words.extend(arguments.has_any(&["ewp"]).then(|| "-Xptxas=-ewp".into()));
         }
     }
     if matches!(phase, Phase::Link | Phase::DeviceLink) {
@@ -75,8 +75,9 @@ pub fn may_need_device_link(arguments: &Arguments) -> bool {
 
 fn is_replaced(argument: &Argument) -> bool {
     match argument.name {
+        "ewp" => true,
         // Link-time optimisation would leave no PTX.
-        "ewp" | "dlto" | "lto" | "gen-opt-lto" => true,
+        "dlto" | "lto" | "gen-opt-lto" => true,
         // Waits work without it, and CCCL rejects it.
         "D" => argument.value.starts_with("CUDA_FORCE_CDP1_IF_SUPPORTED"),
         // However the runtime is asked for, nvcc's default brings ours.

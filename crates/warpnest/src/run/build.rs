@@ -15,7 +15,7 @@ use warpnest_cache::{Cache, Key};
 
 use super::dependencies::Dependencies;
 use crate::cc::arguments::{Arguments, INPUT};
-use crate::cc::{self, Outcome};
+use crate::cc::{self, Outcome, rewrite};
 use crate::text::utf8;
 use crate::toolchain::{Toolkit, add_program, nvcc};
 
@@ -49,11 +49,11 @@ pub fn cached(toolkit: &Toolkit, arguments: &Arguments) -> Result<Option<PathBuf
 }
 
 fn request_key(toolkit: &Toolkit, arguments: &Arguments) -> Result<Key> {
-    let mut key = Key::new("build")
-        .add(toolkit.root.as_os_str().as_bytes())
-        .add(env::current_dir().context("the current folder is gone")?.as_os_str().as_bytes())
-        .add(format!("{:?}", toolkit.nvcc.local_architecture()));
-    key = arguments.words().fold(key, Key::add);
+    // The runtime library is not part of the executable, so its changes need no new build.
+    let mut key = Key::for_any_build(concat!("build ", env!("CARGO_PKG_VERSION")))
+        .add(env::current_dir().context("the current folder is gone")?.as_os_str().as_bytes());
+    key = Toolkit::header_texts().fold(key, Key::add);
+    key = rewrite::for_nvcc(toolkit, arguments)?.iter().fold(key, Key::add);
     for variable in SEARCH_VARIABLES {
         key = key.add(env::var_os(variable).unwrap_or_default().as_bytes());
     }
@@ -111,7 +111,7 @@ fn link_step(arguments: &Arguments, objects: &[PathBuf], program: &Path) -> Resu
         name => name != "x",
     }));
     step.push("o", utf8(program)?);
-    if !cc::may_need_device_link(arguments) {
+    if !rewrite::may_need_device_link(arguments) {
         step.push("nodlink", "");
     }
     Ok(step)

@@ -129,7 +129,8 @@ impl Nvcc {
         String::from_utf8(answer.ok()?).ok()?.split(',').next()?.trim().parse().ok()
     }
 
-    fn setting(&self, name: &str) -> &str {
+    /// A variable of `nvcc.profile`.
+    pub fn setting(&self, name: &str) -> &str {
         let prefix = format!("#$ {name}=");
         self.dry_run.lines().rev().find_map(|line| line.strip_prefix(&prefix)).unwrap_or_default()
     }

@@ -6,7 +6,9 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -63,8 +65,19 @@ impl Toolkit {
         self.root.join("bin/nvcc")
     }
 
+    /// The real nvcc, made to read our profile: it looks for one beside the name that it is given.
+    pub fn real_nvcc(&self) -> Command {
+        let mut command = nvcc::command(&self.nvcc.tools().join("nvcc"));
+        command.arg0(self.compiler());
+        command
+    }
+
     pub fn headers(&self) -> PathBuf {
         self.root.join(HEADER_FOLDER)
+    }
+
+    pub fn header_texts() -> impl Iterator<Item = &'static str> {
+        HEADERS.into_iter().map(|(_, text)| text)
     }
 
     pub fn libraries(&self) -> PathBuf {
@@ -83,6 +96,9 @@ fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
     let (real, warpnest) = (shell_word(&nvcc.path)?, shell_word(&this_program()?)?);
     let variable = nvcc::VARIABLE;
     write("bin/nvcc", &format!("#!/bin/sh\n{variable}={real} exec {warpnest} cc \"$@\"\n"))?;
+    let ptxas = shell_word(&nvcc.tools().join("ptxas"))?;
+    write("bin/ptxas", &format!("#!/bin/sh\nexec {warpnest} ptxas {ptxas} \"$@\"\n"))?;
+    write("bin/nvcc.profile", &profile(nvcc))?;
 
     // The library has no soname, so programs remember this path and need no search path.
     for name in RUNTIME_LIBRARIES {
@@ -94,12 +110,26 @@ fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
 
     link(&nvcc.include_folder().context("nvcc has no cuda_runtime.h")?, &root.join("include"))?;
     link(&nvcc.tools(), &root.join(notes::TOOLS_LINK))?;
-    link(&nvcc.tools().join("../nvvm"), &root.join("nvvm"))?;
+    link(&Path::new(nvcc.setting("CICC_PATH")).join(".."), &root.join("nvvm"))?;
     link_entries(&nvcc.tools(), &root.join("bin"))?;
     for folder in nvcc.library_folders() {
         link_entries(&folder, &root.join("lib64"))?;
     }
     Ok(())
+}
+
+/// The real toolkit's settings, with our folder as its top and first on `PATH`. CMake reads them
+/// from the output of `nvcc -v`.
+fn profile(nvcc: &Nvcc) -> String {
+    let ours = "\
+TOP = $(_HERE_)/..
+CICC_PATH = $(TOP)/nvvm/bin
+PATH += $(_HERE_):$(CICC_PATH):
+LIBRARIES =+ $(_SPACE_) \"-L$(TOP)/lib64\"
+";
+    let kept = ["NVVMIR_LIBRARY_DIR", "INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "PTXAS_FLAGS"];
+    kept.iter()
+        .fold(ours.into(), |profile, name| format!("{profile}{name} = {}\n", nvcc.setting(name)))
 }
 
 /// Makes what `from` holds appear in `to` as well, apart from NVIDIA's runtime.
