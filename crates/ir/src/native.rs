@@ -1,6 +1,6 @@
 //! PTX instructions that are not core operations, kept as they were written.
 
-use crate::Effects;
+use crate::{Effects, Literal, Value};
 
 /// An instruction with its registers replaced by the arguments and results of its
 /// [`InstData`](crate::InstData). Those have the types that the registers were declared with.
@@ -26,6 +26,17 @@ impl Native {
     pub fn mnemonic(&self) -> String {
         self.modifiers.iter().fold(self.opcode.clone(), |name, modifier| name + "." + modifier)
     }
+
+    /// The instruction as PTX spells it, without a semicolon.
+    pub fn display(
+        &self,
+        args: &[Value],
+        results: &[Value],
+        name: &dyn Fn(Value) -> String,
+    ) -> String {
+        let operands = self.operands.iter().map(|operand| operand.display(args, results, name));
+        format!("{} {}", self.mnemonic(), operands.collect::<Vec<_>>().join(", "))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +45,11 @@ pub enum Operand {
     Result(usize),
     /// The instruction's argument with this index.
     Arg(usize),
+    /// A register that is both read and written, like the accumulators of `wgmma`.
+    Updated {
+        arg: usize,
+        result: usize,
+    },
     Literal(Literal),
     /// `_`
     Sink,
@@ -51,9 +67,21 @@ pub enum Operand {
     Register(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Literal {
-    Int(i64),
-    F32(u32),
-    F64(u64),
+impl Operand {
+    fn display(&self, args: &[Value], results: &[Value], name: &dyn Fn(Value) -> String) -> String {
+        let one = |operand: &Self| operand.display(args, results, name);
+        let list = |operands: &[Self]| operands.iter().map(one).collect::<Vec<_>>().join(", ");
+        match self {
+            Self::Result(index) | Self::Updated { result: index, .. } => name(results[*index]),
+            Self::Arg(index) => name(args[*index]),
+            Self::Literal(literal) => literal.to_string(),
+            Self::Sink => "_".to_owned(),
+            Self::Not(predicate) => format!("!{}", one(predicate)),
+            Self::Pair(first, second) => format!("{}|{}", one(first), one(second)),
+            Self::Vector(elements) => format!("{{{}}}", list(elements)),
+            Self::Address(parts) => format!("[{}]", list(parts)),
+            Self::Selected(register, selector) => format!("{}.{selector}", one(register)),
+            Self::Register(register) => register.clone(),
+        }
+    }
 }
