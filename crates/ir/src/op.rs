@@ -199,6 +199,24 @@ pub enum IntCompare {
     GeU,
 }
 
+impl IntCompare {
+    /// The comparison that gives the same result with its arguments swapped.
+    pub fn mirrored(self) -> Self {
+        use IntCompare::*;
+        match self {
+            Eq | Ne => self,
+            LtS => GtS,
+            LeS => GeS,
+            GtS => LtS,
+            GeS => LeS,
+            LtU => GtU,
+            LeU => GeU,
+            GtU => LtU,
+            GeU => LeU,
+        }
+    }
+}
+
 /// PTX's names: a final `u` makes the result true if either argument is a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FloatCompare {

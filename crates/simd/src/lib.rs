@@ -6,7 +6,42 @@
 //!   loads without LLVM.
 //! - A [`Block`] runs on one host thread at a time, and all its state is on the heap, so it can be
 //!   put aside and resumed anywhere.
+//! - No optimisation knows a particular kernel, and `optimize: false` gives the same bits.
 
-mod api;
+mod abi;
+mod code;
+mod emit;
+mod llvm;
+mod options;
+mod plan;
+mod prepare;
+mod run;
 
-pub use api::*;
+use warpnest_ir::{Location, Module};
+
+pub use abi::CallSite;
+pub use code::{Code, Object};
+pub use llvm::find_llvm;
+pub use options::{BlockShape, Options, Target};
+pub use run::{Block, Call, Fault, Host, Launch, Outcome, Stuck};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the CPU engine does not support {what}")]
+    Unsupported { what: String, location: Location },
+    /// LLVM is missing, or the like; the text says what to do.
+    #[error("{0}")]
+    Setup(String),
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+/// Safe to call from several threads at once.
+pub fn compile(module: Module, options: &Options) -> Result<Object, Error> {
+    let name = module.declaration().name.clone();
+    let (kernel, memory) = prepare::prepare(module, options)?;
+    let plan = plan::plan(kernel, options);
+    let (text, metadata) = emit::emit(&plan, options)?;
+    let elf = llvm::assemble(&name, &text, options)?;
+    Object::link(&elf, abi::Metadata { memory, ..metadata })
+}

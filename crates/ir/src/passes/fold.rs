@@ -64,7 +64,7 @@ fn fold_binary(function: &mut Function, inst: Inst, op: IntOp) -> Option<Value> 
         && let Some(earlier) = function.as_constant(inner.args[1])
     {
         a = inner.args[0];
-        right = ty.truncate(evaluate_int(op, ty, earlier, right));
+        right = ty.truncate(op.evaluate(ty, earlier, right));
         b = function.constant(ty, right);
         function.insts[inst].args = [a, b][..].into();
     }
@@ -83,7 +83,7 @@ fn fold_binary(function: &mut Function, inst: Inst, op: IntOp) -> Option<Value> 
 fn evaluate(op: &Op, ty: Type, args: &[u64]) -> Option<u64> {
     let (a, b) = (args[0], args.get(1).copied().unwrap_or(0));
     Some(match *op {
-        Op::Int(op) => evaluate_int(op, ty, a, b),
+        Op::Int(op) => op.evaluate(ty, a, b),
         Op::Compare(how) => compare(how, ty, a, b).into(),
         Op::Cast(Cast::ZeroExtend | Cast::Truncate | Cast::Bits) | Op::Low => a,
         Op::Cast(Cast::SignExtend) => ty.signed(a) as u64,
@@ -93,33 +93,36 @@ fn evaluate(op: &Op, ty: Type, args: &[u64]) -> Option<u64> {
     })
 }
 
-fn evaluate_int(op: IntOp, ty: Type, a: u64, b: u64) -> u64 {
-    let (signed_a, signed_b, bits) = (ty.signed(a), ty.signed(b), ty.bits());
-    match op {
-        IntOp::Add => a.wrapping_add(b),
-        IntOp::Sub => a.wrapping_sub(b),
-        IntOp::Mul => a.wrapping_mul(b),
-        IntOp::MulHiS => ((i128::from(signed_a) * i128::from(signed_b)) >> bits) as u64,
-        IntOp::MulHiU => ((u128::from(a) * u128::from(b)) >> bits) as u64,
-        IntOp::DivS | IntOp::DivU | IntOp::RemS | IntOp::RemU if b == 0 => u64::MAX,
-        IntOp::DivS => signed_a.wrapping_div(signed_b) as u64,
-        IntOp::DivU => a / b,
-        IntOp::RemS => signed_a.wrapping_rem(signed_b) as u64,
-        IntOp::RemU => a % b,
-        IntOp::And => a & b,
-        IntOp::Or => a | b,
-        IntOp::Xor => a ^ b,
-        IntOp::Shl => a.unbounded_shl(b as u32),
-        IntOp::ShrS => signed_a.unbounded_shr(b as u32) as u64,
-        IntOp::ShrU => a.unbounded_shr(b as u32),
-        IntOp::MinS => signed_a.min(signed_b) as u64,
-        IntOp::MinU => a.min(b),
-        IntOp::MaxS => signed_a.max(signed_b) as u64,
-        IntOp::MaxU => a.max(b),
-        IntOp::Abs => signed_a.unsigned_abs(),
-        IntOp::Reverse => a.reverse_bits() >> (64 - bits),
-        IntOp::CountOnes => a.count_ones().into(),
-        IntOp::LeadingZeros => (a.leading_zeros() - (64 - bits)).into(),
+impl IntOp {
+    /// The result for constants of type `ty`. It may have stray high bits.
+    pub fn evaluate(self, ty: Type, a: u64, b: u64) -> u64 {
+        let (signed_a, signed_b, bits) = (ty.signed(a), ty.signed(b), ty.bits());
+        match self {
+            IntOp::Add => a.wrapping_add(b),
+            IntOp::Sub => a.wrapping_sub(b),
+            IntOp::Mul => a.wrapping_mul(b),
+            IntOp::MulHiS => ((i128::from(signed_a) * i128::from(signed_b)) >> bits) as u64,
+            IntOp::MulHiU => ((u128::from(a) * u128::from(b)) >> bits) as u64,
+            IntOp::DivS | IntOp::DivU | IntOp::RemS | IntOp::RemU if b == 0 => u64::MAX,
+            IntOp::DivS => signed_a.wrapping_div(signed_b) as u64,
+            IntOp::DivU => a / b,
+            IntOp::RemS => signed_a.wrapping_rem(signed_b) as u64,
+            IntOp::RemU => a % b,
+            IntOp::And => a & b,
+            IntOp::Or => a | b,
+            IntOp::Xor => a ^ b,
+            IntOp::Shl => a.unbounded_shl(b as u32),
+            IntOp::ShrS => signed_a.unbounded_shr(b as u32) as u64,
+            IntOp::ShrU => a.unbounded_shr(b as u32),
+            IntOp::MinS => signed_a.min(signed_b) as u64,
+            IntOp::MinU => a.min(b),
+            IntOp::MaxS => signed_a.max(signed_b) as u64,
+            IntOp::MaxU => a.max(b),
+            IntOp::Abs => signed_a.unsigned_abs(),
+            IntOp::Reverse => a.reverse_bits() >> (64 - bits),
+            IntOp::CountOnes => a.count_ones().into(),
+            IntOp::LeadingZeros => (a.leading_zeros() - (64 - bits)).into(),
+        }
     }
 }
 

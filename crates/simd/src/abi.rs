@@ -1,0 +1,93 @@
+//! What generated code and the code that runs it agree on.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warpnest_ir::Location;
+
+use crate::Launch;
+use crate::plan::stop::{POSTED, Stop};
+use crate::prepare::MemoryLayout;
+
+/// The one symbol of an object. It returns [`FINISHED`], [`STOPPED`], or [`FIRST_FAULT`] plus an
+/// index into [`Metadata::faults`].
+///
+/// In lockstep it runs a whole block and ignores the last three arguments. Otherwise it runs one
+/// region for some lanes of the vector that starts at `first_thread`, whose frame is `frames`.
+pub type Entry = unsafe extern "C" fn(
+    context: *mut Context,
+    shared: *mut u8,
+    local: *mut u8,
+    frames: *mut u8,
+    region_and_first_thread: u64,
+    mask: u64,
+) -> u32;
+
+pub const FINISHED: u32 = 0;
+pub const STOPPED: u32 = 1;
+pub const FIRST_FAULT: u32 = 2;
+
+/// Returns [`FINISHED`] or [`STOPPED`]. Each argument and then each result has a column in
+/// `columns`, with a `u64` for each lane.
+pub type HostCall = unsafe extern "C" fn(
+    context: *mut Context,
+    site: u32,
+    first_thread: u32,
+    mask: u64,
+    columns: *mut u64,
+) -> u32;
+
+/// A frame starts with columns for a stop's posted arguments, and this one for the answer.
+pub const ANSWER_COLUMN: u32 = POSTED;
+
+#[repr(C)]
+pub struct Context {
+    pub launch: Launch,
+    pub block_index: [u32; 3],
+    pub host_call: HostCall,
+    pub fault_address: u64,
+    pub fault_thread: u32,
+    /// How many `arrivals` a region has written, at most one for each lane.
+    pub arrival_count: u32,
+    pub arrivals: *mut Arrival,
+}
+
+/// Lanes that have reached a stop.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Arrival {
+    pub stop: u64,
+    pub mask: u64,
+}
+
+/// An `Op::Runtime` in the kernel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallSite {
+    pub name: Arc<str>,
+    pub location: Location,
+    pub arguments: usize,
+    pub results: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FaultSite {
+    Misaligned {
+        bytes: u32,
+        location: Location,
+    },
+    Trap(Location),
+    /// In lockstep, a vector has reached this stop and an earlier one the stop in `fault_address`.
+    Disagreement(usize),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Metadata {
+    pub width: u32,
+    pub is_lockstep: bool,
+    pub memory: MemoryLayout,
+    /// For each vector.
+    pub frame_bytes: u32,
+    pub stops: Vec<Stop>,
+    pub calls: Vec<CallSite>,
+    pub faults: Vec<FaultSite>,
+}

@@ -1,0 +1,211 @@
+//! Brings a kernel down to what the planner takes: one function of core operations, in which a
+//! thread knows only its rank, and shared and local memory are laid out.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use smallvec::smallvec;
+use warpnest_ir::passes::{flatten, simplify};
+use warpnest_ir::{
+    Axis, Barrier, Builder, Cast, Function, GlobalId, InstData, IntCompare, IntOp, LocalId, Module,
+    Op, Space, Special, Type, Value, Values,
+};
+
+use crate::{BlockShape, Error, Options};
+
+/// As on sm_90, where cooperative groups keep scratch data there.
+const RESERVED_SHARED_BYTES: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct MemoryLayout {
+    /// Where dynamic shared memory starts; zero if the kernel uses no shared memory.
+    pub static_shared_bytes: u32,
+    pub local_bytes_per_thread: u32,
+}
+
+pub fn prepare(mut module: Module, options: &Options) -> Result<(Function, MemoryLayout), Error> {
+    flatten(&mut module, options.stack_bytes);
+    let isa = warpnest_isa::Options { fuse_multiply_add: options.fuse_multiply_add };
+    warpnest_isa::expand(module.body_mut(), isa).map_err(|lack| Error::Unsupported {
+        what: format!("`{}`", lack.instruction),
+        location: lack.location,
+    })?;
+    let layout = Layout::new(&module, options.shape);
+    let mut kernel = std::mem::take(module.body_mut());
+    kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
+    simplify(&mut kernel);
+    Ok((kernel, layout.sizes))
+}
+
+struct Layout {
+    shape: BlockShape,
+    shared: FxHashMap<GlobalId, u64>,
+    locals: SecondaryMap<LocalId, u32>,
+    sizes: MemoryLayout,
+}
+
+impl Layout {
+    fn new(module: &Module, shape: BlockShape) -> Self {
+        let (kernel, globals) = (module.body(), &module.symbols.globals);
+        let mut variables = std::collections::BTreeSet::new();
+        let mut locals = std::collections::BTreeSet::new();
+        let mut uses_shared = false;
+        for (_, inst) in kernel.instructions() {
+            match &kernel.insts[inst].op {
+                Op::GlobalAddress(id) if globals[*id].space == Space::Shared => {
+                    variables.insert(*id);
+                }
+                Op::LocalAddress(id) => {
+                    locals.insert(*id);
+                }
+                Op::ToGeneric(space) => uses_shared |= *space == Space::Shared,
+                op => {
+                    uses_shared |= op.access().is_some_and(|access| access.space == Space::Shared)
+                }
+            }
+        }
+
+        let mut layout = Self {
+            shape,
+            shared: FxHashMap::default(),
+            locals: SecondaryMap::new(),
+            sizes: MemoryLayout::default(),
+        };
+        let mut end = if uses_shared { RESERVED_SHARED_BYTES } else { 0 };
+        let (dynamic, fixed): (Vec<GlobalId>, Vec<GlobalId>) =
+            variables.iter().partition(|&&id| globals[id].dynamic);
+        for id in fixed {
+            // Starting on a cache line keeps a vector's accesses from straddling two.
+            let align =
+                u64::from(globals[id].align).max(globals[id].bytes.next_power_of_two().min(64));
+            end = end.next_multiple_of(align);
+            layout.shared.insert(id, end);
+            end += globals[id].bytes;
+        }
+        end = end.next_multiple_of(
+            dynamic.iter().map(|&id| globals[id].align).fold(64, u32::max).into(),
+        );
+        layout.shared.extend(dynamic.into_iter().map(|id| (id, end)));
+        layout.sizes.static_shared_bytes = end as u32;
+
+        let (mut end, mut align) = (0u32, 1);
+        for id in locals {
+            let local = kernel.locals[id];
+            layout.locals[id] = end.next_multiple_of(local.align);
+            (end, align) = (layout.locals[id] + local.bytes, align.max(local.align));
+        }
+        layout.sizes.local_bytes_per_thread = end.next_multiple_of(align);
+        layout
+    }
+
+    fn lower(&self, builder: &mut Builder, inst: &InstData, module: &Module) -> Option<Values> {
+        let value = match inst.op {
+            Op::Special(register) => self.special(builder, register)?,
+            Op::GlobalAddress(id) => builder.i64(*self.shared.get(&id)?),
+            Op::LocalAddress(id) => builder.i64(self.locals[id].into()),
+            Op::FunctionAddress(id) => builder.i64(id.address()),
+            Op::ParamAddress(index) => {
+                builder.i64(module.declaration().kernel.as_ref()?.params[index].offset.into())
+            }
+            Op::ToGeneric(Space::Global | Space::Const | Space::Generic)
+            | Op::FromGeneric(Space::Global | Space::Const | Space::Generic) => inst.args[0],
+            Op::ToGeneric(Space::Local) => {
+                let offset = self.own_local(builder, IntOp::Add, inst.args[0]);
+                builder.value(inst.op.clone(), &[offset], Type::I64)
+            }
+            Op::FromGeneric(Space::Local) => {
+                let offset = builder.value(inst.op.clone(), &inst.args, Type::I64);
+                self.own_local(builder, IntOp::Sub, offset)
+            }
+            Op::IsInSpace(space) => self.is_in_space(builder, space, inst.args[0]),
+            Op::Barrier(kind @ (Barrier::All | Barrier::Any)) => {
+                let (vote, how) = match kind {
+                    Barrier::All => (builder.not(inst.args[2]), IntCompare::Eq),
+                    _ => (inst.args[2], IntCompare::Ne),
+                };
+                let args = [inst.args[0], inst.args[1], vote];
+                let count = builder.value(Op::Barrier(Barrier::Count), &args, Type::I32);
+                builder.compare_const(how, count, 0)
+            }
+            _ if inst.op.access()?.space == Space::Local => {
+                let mut args = inst.args.clone();
+                let address = builder.resize(args[0], Type::I64, false);
+                args[0] = self.own_local(builder, IntOp::Add, address);
+                return Some(builder.inst(
+                    inst.op.clone(),
+                    &args,
+                    &builder.function.types(&inst.results),
+                ));
+            }
+            _ => return None,
+        };
+        Some(smallvec![value])
+    }
+
+    /// Moves between an offset in the thread's local memory and one in that of the whole block.
+    fn own_local(&self, builder: &mut Builder, how: IntOp, offset: Value) -> Value {
+        let rank = builder.special(Special::ThreadRank);
+        let rank = builder.cast(Cast::ZeroExtend, rank, Type::I64);
+        let start = builder.int_const(IntOp::Mul, rank, self.sizes.local_bytes_per_thread.into());
+        builder.int(how, offset, start)
+    }
+
+    fn is_in_space(&self, builder: &mut Builder, space: Space, address: Value) -> Value {
+        let (offset, size) = match space {
+            Space::Shared => {
+                let dynamic = builder.special(Special::DynamicSharedBytes);
+                let size =
+                    builder.int_const(IntOp::Add, dynamic, self.sizes.static_shared_bytes.into());
+                (builder.value(Op::FromGeneric(space), &[address], Type::I64), size)
+            }
+            Space::Local => {
+                let offset = builder.value(Op::FromGeneric(space), &[address], Type::I64);
+                (
+                    self.own_local(builder, IntOp::Sub, offset),
+                    builder.i32(self.sizes.local_bytes_per_thread),
+                )
+            }
+            Space::Global | Space::Generic => {
+                let [shared, local] =
+                    [Space::Shared, Space::Local].map(|s| self.is_in_space(builder, s, address));
+                let is_private = builder.int(IntOp::Or, shared, local);
+                return builder.not(is_private);
+            }
+            // Both are ordinary memory here.
+            Space::Const | Space::Param => return builder.constant(Type::Pred, 0),
+        };
+        let size = builder.cast(Cast::ZeroExtend, size, Type::I64);
+        builder.compare(IntCompare::LtU, offset, size)
+    }
+
+    fn special(&self, builder: &mut Builder, register: Special) -> Option<Value> {
+        let extent = |builder: &mut Builder, axis| match self.shape.extent(axis) {
+            Some(threads) => builder.i32(threads),
+            None => builder.special(Special::BlockDim(axis)),
+        };
+        Some(match register {
+            Special::BlockDim(axis) => builder.i32(self.shape.extent(axis)?),
+            Special::ThreadRank if self.shape.threads() == Some(1) => builder.i32(0),
+            Special::Lane => {
+                let rank = builder.special(Special::ThreadRank);
+                builder.int_const(IntOp::And, rank, 31)
+            }
+            Special::ThreadIdx(axis) if self.shape.extent(axis) == Some(1) => builder.i32(0),
+            Special::ThreadIdx(axis) => {
+                let axes = [Axis::X, Axis::Y, Axis::Z];
+                let (inner, outer) = axes.split_at(axis as usize);
+                let mut index = builder.special(Special::ThreadRank);
+                for &inner in inner {
+                    let extent = extent(builder, inner);
+                    index = builder.int(IntOp::DivU, index, extent);
+                }
+                if outer[1..].iter().any(|&outer| self.shape.extent(outer) != Some(1)) {
+                    let extent = extent(builder, axis);
+                    index = builder.int(IntOp::RemU, index, extent);
+                }
+                index
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! How generated code calls the engine.
+
+use std::any::Any;
+use std::ops::{ControlFlow, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use smallvec::SmallVec;
+
+use crate::Code;
+use crate::abi::{Context, FINISHED, STOPPED};
+
+/// The engine, as device code sees it.
+pub trait Host {
+    /// `Break` ends the block at once, with `Outcome::Stopped`.
+    fn call(&mut self, call: &mut Call) -> ControlFlow<()>;
+}
+
+/// Neighbouring threads (a warp, more or fewer) at one `Op::Runtime`.
+///
+/// Threads are named by their rank in the block. Values are bits, zero-extended. Pointers are
+/// generic, that is, host addresses. A call below `Effects::Ordered` whose arguments are the same
+/// in all threads may name only one of them.
+pub struct Call<'a> {
+    site: usize,
+    first_thread: u32,
+    mask: u64,
+    width: usize,
+    arguments: &'a [u64],
+    results: &'a mut [u64],
+    shared: &'a Range<u64>,
+    local: &'a Range<u64>,
+}
+
+impl Call<'_> {
+    /// An index into [`Code::call_sites`].
+    pub fn site(&self) -> usize {
+        self.site
+    }
+
+    /// In rising order.
+    pub fn threads(&self) -> impl Iterator<Item = u32> + use<> {
+        let first = self.first_thread;
+        lanes(self.mask).map(move |lane| first + lane as u32)
+    }
+
+    pub fn arg(&self, thread: u32, index: usize) -> u64 {
+        self.arguments[self.cell(thread, index)]
+    }
+
+    pub fn set_result(&mut self, thread: u32, index: usize, value: u64) {
+        self.results[self.cell(thread, index)] = value;
+    }
+
+    /// The generic addresses of the block's shared memory.
+    pub fn shared_memory(&self) -> Range<u64> {
+        self.shared.clone()
+    }
+
+    /// The generic addresses of all the block's threads' local memory.
+    pub fn local_memory(&self) -> Range<u64> {
+        self.local.clone()
+    }
+
+    fn cell(&self, thread: u32, index: usize) -> usize {
+        index * self.width + (thread - self.first_thread) as usize
+    }
+}
+
+/// The indices of a mask's lanes, in rising order.
+pub fn lanes(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// One run of a block. Generated code has a pointer to it, and knows only the context.
+#[repr(C)]
+pub struct Session<'a> {
+    pub context: Context,
+    pub code: &'a Code,
+    pub host: &'a mut dyn Host,
+    pub shared: Range<u64>,
+    pub local: Range<u64>,
+    /// A panic of the host, which cannot unwind through generated code.
+    pub panic: Option<Box<dyn Any + Send>>,
+}
+
+/// An [`abi::HostCall`](crate::abi::HostCall).
+pub unsafe extern "C" fn call_host(
+    context: *mut Context,
+    site: u32,
+    first_thread: u32,
+    mask: u64,
+    columns: *mut u64,
+) -> u32 {
+    // SAFETY: every context is the start of a session, which is not used while its code runs.
+    let session = unsafe { &mut *context.cast::<Session>() };
+    let (code, site) = (session.code, site as usize);
+    let (shape, width) = (&code.metadata.calls[site], code.metadata.width as usize);
+    // SAFETY: the code has set aside a column for each argument and result.
+    let columns = unsafe {
+        std::slice::from_raw_parts_mut(columns, (shape.arguments + shape.results) * width)
+    };
+    let (arguments, results) = columns.split_at_mut(shape.arguments * width);
+    let (shared, local) = (&session.shared, &session.local);
+    let mut call = Call { site, first_thread, mask, width, arguments, results, shared, local };
+
+    let serve = || {
+        let Some(evaluate) = code.arithmetic[site] else { return session.host.call(&mut call) };
+        for thread in call.threads() {
+            let arguments: SmallVec<[u64; 8]> =
+                (0..shape.arguments).map(|index| call.arg(thread, index)).collect();
+            let result = evaluate(&arguments);
+            (0..shape.results).for_each(|index| call.set_result(thread, index, result));
+        }
+        ControlFlow::Continue(())
+    };
+    match catch_unwind(AssertUnwindSafe(serve)) {
+        Ok(ControlFlow::Continue(())) => FINISHED,
+        stopped => {
+            session.panic = stopped.err();
+            STOPPED
+        }
+    }
+}
