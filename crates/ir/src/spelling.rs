@@ -1,6 +1,6 @@
 //! How PTX spells the IR's modifiers, for lowering and for printing.
 
-use crate::{FloatCompare, Order, Scope, Space};
+use crate::{AtomicOp, FloatCompare, IntCompare, Order, Scope, Space};
 
 impl Space {
     /// Without its dot; empty for generic addresses.
@@ -63,7 +63,52 @@ impl Scope {
     }
 }
 
+impl AtomicOp {
+    pub fn from_modifier(name: &str, signed: bool) -> Option<Self> {
+        Some(match (name, signed) {
+            ("add", _) => Self::Add,
+            ("and", _) => Self::And,
+            ("or", _) => Self::Or,
+            ("xor", _) => Self::Xor,
+            ("min", true) => Self::MinS,
+            ("min", false) => Self::MinU,
+            ("max", true) => Self::MaxS,
+            ("max", false) => Self::MaxU,
+            ("inc", _) => Self::Inc,
+            ("dec", _) => Self::Dec,
+            ("exch", _) => Self::Exchange,
+            ("cas", _) => Self::CompareAndSwap,
+            _ => return None,
+        })
+    }
+}
+
+impl IntCompare {
+    pub fn from_modifier(name: &str, signed: bool) -> Option<Self> {
+        use IntCompare::*;
+        Some(match (name, signed) {
+            ("eq", _) => Eq,
+            ("ne", _) => Ne,
+            ("lt", true) => LtS,
+            ("le", true) => LeS,
+            ("gt", true) => GtS,
+            ("ge", true) => GeS,
+            ("lt" | "lo", _) => LtU,
+            ("le" | "ls", _) => LeU,
+            ("gt" | "hi", _) => GtU,
+            ("ge" | "hs", _) => GeU,
+            _ => return None,
+        })
+    }
+}
+
 impl FloatCompare {
+    pub fn from_modifier(name: &str) -> Option<Self> {
+        use FloatCompare::*;
+        let all = [Eq, Ne, Lt, Le, Gt, Ge, Equ, Neu, Ltu, Leu, Gtu, Geu, Num, Nan];
+        all.into_iter().find(|compare| compare.ptx_name() == name)
+    }
+
     pub fn ptx_name(self) -> &'static str {
         match self {
             Self::Eq => "eq",

@@ -2,6 +2,7 @@
 //! [`evaluate`] does.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Instant, SystemTime};
 
 use rustc_apfloat::ieee::Double;
@@ -17,6 +18,9 @@ pub const MULTIPROCESSOR_COUNT: &str = "warpnest_multiprocessor_count";
 
 /// `() -> I64`: nanoseconds since 1970, never running backwards.
 pub(crate) const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
+/// `() -> I32`, whether it was held: the lock that makes 128-bit atomic operations exclusive.
+pub(crate) const TRY_LOCK: &str = "warpnest_isa_try_lock";
+pub(crate) const UNLOCK: &str = "warpnest_isa_unlock";
 /// These take a [`Rounding`] as an `I32`, and then their `F64` operands.
 pub(crate) const MULTIPLY: &str = "warpnest_isa_multiply";
 pub(crate) const MULTIPLY_ADD: &str = "warpnest_isa_multiply_add";
@@ -26,7 +30,10 @@ pub(crate) const SQUARE_ROOT: &str = "warpnest_isa_square_root";
 /// The function behind a call that needs no engine, to be applied to each lane's arguments. Floats
 /// go in and out as their bits.
 pub fn evaluate(name: &str) -> Option<fn(args: &[u64]) -> u64> {
+    static LOCKED: AtomicBool = AtomicBool::new(false);
     Some(match name {
+        TRY_LOCK => |_| LOCKED.swap(true, Ordering::Acquire).into(),
+        UNLOCK => |_| LOCKED.swap(false, Ordering::Release).into(),
         NANOSECONDS => |_| nanoseconds(),
         MULTIPLY => |args| bits(double(args[1]).mul_r(double(args[2]), round(args[0])).value),
         DIVIDE => |args| bits(double(args[1]).div_r(double(args[2]), round(args[0])).value),

@@ -25,20 +25,18 @@ pub(crate) fn canonicalize_nans(function: &mut Function) {
     };
     let seen = seen_merges(function, &merges, &mixed);
     let fix = |builder: &mut Builder, value: Value| {
-        if !is_raw(builder.function, value) {
-            return value;
-        }
-        let is_nan = builder.float_compare(FloatCompare::Nan, value, value);
-        let canonical = builder.constant(Type::F32, CANONICAL);
-        builder.select(is_nan, canonical, value)
+        if is_raw(builder.function, value) { canonical(builder, value) } else { value }
     };
     for block in function.reverse_postorder() {
         let insts = std::mem::take(&mut function.blocks[block].insts);
         let mut builder = Builder::new(function, block);
         for inst in insts {
             let data = builder.function.insts[inst].clone();
-            if reads_bits(&data) || data.results.iter().any(|result| seen.contains(result)) {
-                builder.location = data.location;
+            builder.location = data.location.clone();
+            if data.op == Op::Cast(Cast::FloatToHalf) {
+                // Whatever NaN goes in, the canonical one of 16 bits comes out.
+                builder.function.insts[inst].args[0] = canonical(&mut builder, data.args[0]);
+            } else if reads_bits(&data) || data.results.iter().any(|result| seen.contains(result)) {
                 let args = data.args.iter().map(|&arg| fix(&mut builder, arg)).collect();
                 builder.function.insts[inst].args = args;
             }
@@ -56,13 +54,17 @@ pub(crate) fn canonicalize_nans(function: &mut Function) {
     }
 }
 
+fn canonical(builder: &mut Builder, value: Value) -> Value {
+    let is_nan = builder.float_compare(FloatCompare::Nan, value, value);
+    let canonical = builder.constant(Type::F32, CANONICAL);
+    builder.select(is_nan, canonical, value)
+}
+
 /// Whether an instruction that gives an `F32` makes a NaN of its own, as opposed to passing one on.
 fn is_arithmetic(op: &Op) -> bool {
     match op {
-        Op::Float(_) => true,
-        Op::Native(native) if native.opcode == "cvt" => {
-            native.modifiers.iter().filter(|&own| own == "f32").count() == 2
-        }
+        Op::Float(_) | Op::Cast(Cast::HalfToFloat) => true,
+        Op::Native(native) if native.opcode == "cvt" => !native.has("f64") && !native.has("bf16"),
         Op::Native(native) => is_float_arithmetic(native),
         _ => false,
     }
@@ -76,7 +78,7 @@ fn is_arithmetic_result(function: &Function, value: Value) -> bool {
 fn reads_bits(data: &InstData) -> bool {
     match &data.op {
         Op::Select | Op::FloatCompare(_) | Op::Atomic(AtomicOp::Add, _) => false,
-        Op::Cast(Cast::FloatToSigned | Cast::FloatToUnsigned) => false,
+        Op::Cast(Cast::FloatToSigned | Cast::FloatToUnsigned | Cast::FloatToHalf) => false,
         Op::Native(native) if native.opcode == "setp" => false,
         op => !is_arithmetic(op),
     }

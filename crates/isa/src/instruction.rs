@@ -44,7 +44,9 @@ impl<'e> Instruction<'e> {
     ) -> Self {
         let modifiers = native.modifiers.iter().map(String::as_str);
         let types = modifiers.clone().filter_map(DataType::parse).collect();
-        let unread = RefCell::new(modifiers.filter(|m| DataType::parse(m).is_none()).collect());
+        let unread = RefCell::new(
+            modifiers.filter(|&own| own != "pred" && DataType::parse(own).is_none()).collect(),
+        );
         let results = RefCell::new(vec![None; data.results.len()]);
         Self { emitter, shared, native, types, data, unread, results }
     }
@@ -73,6 +75,12 @@ impl<'e> Instruction<'e> {
     /// What the first of these modifiers that the instruction has stands for.
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         choices.iter().find(|(modifier, _)| self.has(modifier)).map(|&(_, meaning)| meaning)
+    }
+
+    /// What `parse` makes of each modifier that it knows. These now count as read.
+    pub fn parsed<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Vec<T> {
+        self.ignore(|modifier| parse(modifier).is_some());
+        self.native.modifiers.iter().filter_map(|modifier| parse(modifier)).collect()
     }
 
     /// Counts modifiers as read that make no difference on a CPU.
@@ -170,6 +178,7 @@ pub(crate) fn elements(operand: &Operand) -> &[Operand] {
     }
 }
 
+/// Whether a register of one type may stand where the other is meant.
 fn converts(from: Type, to: Type) -> bool {
     from == to || [from, to].iter().all(|ty| !matches!(ty, Type::Pred | Type::I128))
 }

@@ -54,25 +54,33 @@ pub fn expand(function: &mut Function, options: Options) -> Result<(), Unsupport
         fuse_multiply_add::fuse_multiply_add(function);
     }
     canonicalize_nans::canonicalize_nans(function);
-    let shared = Shared::default();
+    expand_where(function, |_| true)?;
+    passes::simplify(function);
+    Ok(())
+}
+
+/// Rewrites only the native instructions that touch memory, in any function, so that a pass that
+/// checks accesses sees theirs too.
+pub fn expand_accesses(function: &mut Function) -> Result<(), Unsupported> {
+    expand_where(function, families::accesses_memory)
+}
+
+fn expand_where(function: &mut Function, is_due: fn(&Native) -> bool) -> Result<(), Unsupported> {
+    let (shared, variables) = (Shared::default(), function.variables.len());
     let mut refusal = None;
     function.rewrite(|builder, data| {
         let Op::Native(native) = &data.op else { return None };
-        let results = expand_one(builder, &shared, native, data);
+        let results = is_due(native).then(|| expand_one(builder, &shared, native, data))?;
         if results.is_none() && refusal.is_none() {
             let location = data.location.clone();
             refusal = Some(Unsupported { instruction: spelling(native), location });
         }
         results
     });
-    if let Some(unsupported) = refusal {
-        return Err(unsupported);
-    }
-    if shared.carry.get().is_some() {
+    if function.variables.len() > variables {
         passes::promote_variables(function);
     }
-    passes::simplify(function);
-    Ok(())
+    refusal.map_or(Ok(()), Err)
 }
 
 fn expand_one(

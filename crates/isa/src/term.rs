@@ -5,7 +5,7 @@ use std::ops;
 
 use warpnest_ir::{
     Builder, Cast, Effects, FloatCompare, FloatOp, IntCompare, IntOp, Op, Special, Type, Value,
-    Values,
+    Values, Variable,
 };
 
 /// A builder that many [`Term`]s can share.
@@ -55,6 +55,18 @@ impl<'e> Emitter<'e> {
 
     pub fn call(&'e self, name: &str, effects: Effects, args: &[Term<'e>], ty: Type) -> Term<'e> {
         self.term(|builder| builder.runtime(name, effects, &values(args), &[ty])[0])
+    }
+
+    pub fn variable(&self, ty: Type) -> Variable {
+        self.with(|builder| builder.function.variables.push(ty))
+    }
+
+    pub fn get(&'e self, variable: Variable) -> Term<'e> {
+        self.term(|builder| builder.get(variable))
+    }
+
+    pub fn set(&self, variable: Variable, term: Term<'e>) {
+        self.with(|builder| builder.set(variable, term.value));
     }
 
     /// Builds code that only the threads for which `condition` holds run.

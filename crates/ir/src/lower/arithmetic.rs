@@ -135,8 +135,8 @@ impl<'a> Lowering<'a> {
         };
         let op = match (scalar.kind, scalar.bits) {
             (Kind::Half | Kind::Pred, _) | (_, 8 | 128) => None,
-            (Kind::Float, _) => float_compare(how).map(Op::FloatCompare),
-            (kind, _) => int_compare(how, kind == Kind::Signed).map(Op::Compare),
+            (Kind::Float, _) => FloatCompare::from_modifier(how).map(Op::FloatCompare),
+            (kind, _) => IntCompare::from_modifier(how, kind == Kind::Signed).map(Op::Compare),
         };
         let (op, combine) = match (op, combiner, other) {
             (Some(op), [], []) => (op, None),
@@ -158,27 +158,4 @@ impl<'a> Lowering<'a> {
         }
         Ok(Lowered::Core)
     }
-}
-
-fn int_compare(how: &str, signed: bool) -> Option<IntCompare> {
-    use IntCompare::*;
-    Some(match (how, signed) {
-        ("eq", _) => Eq,
-        ("ne", _) => Ne,
-        ("lt", true) => LtS,
-        ("le", true) => LeS,
-        ("gt", true) => GtS,
-        ("ge", true) => GeS,
-        ("lt" | "lo", _) => LtU,
-        ("le" | "ls", _) => LeU,
-        ("gt" | "hi", _) => GtU,
-        ("ge" | "hs", _) => GeU,
-        _ => return None,
-    })
-}
-
-fn float_compare(how: &str) -> Option<FloatCompare> {
-    use FloatCompare::*;
-    let all = [Eq, Ne, Lt, Le, Gt, Ge, Equ, Neu, Ltu, Leu, Gtu, Geu, Num, Nan];
-    all.into_iter().find(|compare| compare.ptx_name() == how)
 }

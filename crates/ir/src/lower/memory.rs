@@ -52,22 +52,8 @@ impl Form {
 }
 
 fn atomic_op(name: &str, scalar: Scalar) -> Option<AtomicOp> {
-    Some(match (name, scalar.kind) {
-        ("add", _) => AtomicOp::Add,
-        (_, Kind::Float) => return None,
-        ("and", _) => AtomicOp::And,
-        ("or", _) => AtomicOp::Or,
-        ("xor", _) => AtomicOp::Xor,
-        ("min", Kind::Signed) => AtomicOp::MinS,
-        ("min", _) => AtomicOp::MinU,
-        ("max", Kind::Signed) => AtomicOp::MaxS,
-        ("max", _) => AtomicOp::MaxU,
-        ("inc", _) => AtomicOp::Inc,
-        ("dec", _) => AtomicOp::Dec,
-        ("exch", _) => AtomicOp::Exchange,
-        ("cas", _) => AtomicOp::CompareAndSwap,
-        _ => return None,
-    })
+    let op = AtomicOp::from_modifier(name, scalar.kind == Kind::Signed)?;
+    (op == AtomicOp::Add || scalar.kind != Kind::Float).then_some(op)
 }
 
 impl<'a> Lowering<'a> {

@@ -7,32 +7,11 @@ use crate::data_type::DataType;
 use crate::instruction::Instruction;
 use crate::term::Term;
 
-const FLOAT_RELATIONS: [(&str, FloatCompare); 14] = [
-    ("eq", FloatCompare::Eq),
-    ("ne", FloatCompare::Ne),
-    ("lt", FloatCompare::Lt),
-    ("le", FloatCompare::Le),
-    ("gt", FloatCompare::Gt),
-    ("ge", FloatCompare::Ge),
-    ("equ", FloatCompare::Equ),
-    ("neu", FloatCompare::Neu),
-    ("ltu", FloatCompare::Ltu),
-    ("leu", FloatCompare::Leu),
-    ("gtu", FloatCompare::Gtu),
-    ("geu", FloatCompare::Geu),
-    ("num", FloatCompare::Num),
-    ("nan", FloatCompare::Nan),
-];
-
 pub(super) const LOGIC: [(&str, IntOp); 3] =
     [("and", IntOp::And), ("or", IntOp::Or), ("xor", IntOp::Xor)];
 
 pub(super) fn integer_relation(instruction: &Instruction, signed: bool) -> Option<IntCompare> {
-    use IntCompare::*;
-    let [lt, le, gt, ge] = if signed { [LtS, LeS, GtS, GeS] } else { [LtU, LeU, GtU, GeU] };
-    let ordinary = [("eq", Eq), ("ne", Ne), ("lt", lt), ("le", le), ("gt", gt), ("ge", ge)];
-    let unsigned = [("lo", LtU), ("ls", LeU), ("hi", GtU), ("hs", GeU)];
-    instruction.choice(&ordinary).or_else(|| instruction.choice(&unsigned))
+    instruction.parsed(|modifier| IntCompare::from_modifier(modifier, signed)).pop()
 }
 
 /// Compares each element of the first two sources.
@@ -41,7 +20,8 @@ fn compare<'e>(instruction: &Instruction<'e>, ty: DataType) -> Option<Vec<Term<'
     let compare = |(a, b): (Term<'e>, Term<'e>)| match ty.format() {
         Some(format) => {
             let mode = Mode::new(instruction, format);
-            Some(mode.input(a).float_compare(instruction.choice(&FLOAT_RELATIONS)?, mode.input(b)))
+            let relation = instruction.parsed(FloatCompare::from_modifier).pop()?;
+            Some(mode.input(a).float_compare(relation, mode.input(b)))
         }
         None => Some(a.compare(integer_relation(instruction, ty.is_signed())?, b)),
     };

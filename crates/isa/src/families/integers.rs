@@ -8,8 +8,8 @@ use crate::instruction::Instruction;
 use crate::term::Term;
 
 fn carry_flag(instruction: &Instruction) -> Variable {
-    let new = || instruction.emitter.with(|builder| builder.function.variables.push(Type::Pred));
-    let flag = instruction.shared.carry.get().unwrap_or_else(new);
+    let flag =
+        instruction.shared.carry.get().unwrap_or_else(|| instruction.emitter.variable(Type::Pred));
     instruction.shared.carry.set(Some(flag));
     flag
 }
@@ -27,16 +27,14 @@ fn accumulate<'e>(instruction: &Instruction<'e>, a: Term<'e>, b: Term<'e>) -> Op
     let mut result = a.int(op, b);
     let mut carry = if subtracts { !a.below(b) } else { result.below(a) };
     if matches!(instruction.opcode(), "addc" | "subc" | "madc") {
-        let flag = carry_flag(instruction);
-        let incoming = emitter.term(|builder| builder.get(flag));
+        let incoming = emitter.get(carry_flag(instruction));
         let extra = if subtracts { !incoming } else { incoming };
         let wraps = extra & result.equals(if subtracts { 0 } else { -1 });
         result = result.int(op, extra.cast(Cast::ZeroExtend, a.ty()));
         carry = carry ^ wraps;
     }
     if instruction.has("cc") {
-        let flag = carry_flag(instruction);
-        emitter.with(|builder| builder.set(flag, carry.value));
+        emitter.set(carry_flag(instruction), carry);
     }
     Some(result)
 }

@@ -16,18 +16,20 @@ pub(super) struct Place<'e> {
 
 /// The state spaces that the instruction names, in order.
 pub(super) fn spaces(instruction: &Instruction) -> Vec<Space> {
-    let parse = |modifier: &str| match modifier {
-        "global" => Some(Space::Global),
-        "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
-        _ => None,
-    };
-    instruction.ignore(|modifier| parse(modifier).is_some());
-    instruction.native.modifiers.iter().filter_map(|modifier| parse(modifier)).collect()
+    // A cluster's shared memory is that of its only block.
+    instruction.parsed(|modifier| Space::from_modifier(modifier.trim_end_matches("::cluster")))
 }
 
 pub(super) fn ignore_cache_hints(instruction: &Instruction) {
-    instruction
-        .ignore(|m| m.starts_with("L1::") || m.starts_with("L2::") || m == "ca" || m == "cg");
+    const OPERATORS: [&str; 9] = ["ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "mmio"];
+    instruction.ignore(|own| {
+        own.starts_with("L1::") || own.starts_with("L2::") || OPERATORS.contains(&own)
+    });
+}
+
+/// The operands show a vector's length.
+pub(super) fn ignore_vector_length(instruction: &Instruction) {
+    instruction.ignore(|modifier| matches!(modifier, "v2" | "v4" | "v8"));
 }
 
 impl<'e> Place<'e> {
@@ -48,22 +50,10 @@ impl<'e> Place<'e> {
         index: usize,
         (order, scope): (Order, Scope),
     ) -> Option<Self> {
-        let orders = [
-            ("relaxed", Order::Relaxed),
-            ("acquire", Order::Acquire),
-            ("release", Order::Release),
-            ("acq_rel", Order::AcquireRelease),
-        ];
-        let scopes = [
-            ("cta", Scope::Block),
-            ("cluster", Scope::Cluster),
-            ("gpu", Scope::Device),
-            ("sys", Scope::System),
-        ];
         let space = spaces(instruction).first().copied().unwrap_or(Space::Generic);
         Some(Self {
-            order: instruction.choice(&orders).unwrap_or(order),
-            scope: instruction.choice(&scopes).unwrap_or(scope),
+            order: instruction.parsed(Order::from_modifier).pop().unwrap_or(order),
+            scope: instruction.parsed(Scope::from_modifier).pop().unwrap_or(scope),
             ..Self::weak(instruction, index, space)?
         })
     }

@@ -1,5 +1,6 @@
 //! The table of instructions. A family is one file; a new instruction is a function and a row.
 
+mod accesses;
 mod atomics;
 mod bits;
 mod comparisons;
@@ -47,6 +48,18 @@ const FLOAT_ARITHMETIC: Family = Family {
         ("ex2", floats::exponential),
         ("lg2 sin cos tanh", floats::elementary),
     ],
+};
+
+const ACCESSES: Family = Family {
+    name: "Memory",
+    limits: "no `st.async`, `st.bulk` or `red.async`",
+    rows: &[("ld ldu", accesses::load), ("st", accesses::store), ("atom red", atomics::update)],
+};
+
+const ASYNCHRONY: Family = Family {
+    name: "Asynchronous copies and barriers",
+    limits: "a copy is done at once; no tensor copies, multicast or `cp.reduce`",
+    rows: &[("cp", copies::copy), ("mbarrier", mbarrier::operate)],
 };
 
 /// Every instruction that [`expand`](crate::expand) knows.
@@ -117,16 +130,8 @@ pub const FAMILIES: &[Family] = &[
             ("elect", warp::elect),
         ],
     },
-    Family {
-        name: "Atomics",
-        limits: "none of 128 bits",
-        rows: &[("atom red", |instruction| atomics::update(instruction))],
-    },
-    Family {
-        name: "Asynchronous copies and barriers",
-        limits: "a copy is done at once; no tensor copies, multicast or `cp.reduce`",
-        rows: &[("cp", copies::copy), ("mbarrier", mbarrier::operate)],
-    },
+    ACCESSES,
+    ASYNCHRONY,
     Family {
         name: "Special registers",
         limits: "the clocks follow the host's; no `%gridid` or `%total_smem_size`",
@@ -166,6 +171,10 @@ fn float_arithmetic(native: &Native) -> Option<Expansion> {
 /// Whether the instruction computes with floats, so that the bits of a NaN mean nothing to it.
 pub(crate) fn is_float_arithmetic(native: &Native) -> bool {
     float_arithmetic(native).is_some()
+}
+
+pub(crate) fn accesses_memory(native: &Native) -> bool {
+    [ACCESSES, ASYNCHRONY].iter().any(|family| find_in(family, native).is_some())
 }
 
 /// Some opcodes serve integers and floats alike; the type decides.

@@ -56,7 +56,6 @@ pub(super) fn shuffle(instruction: &Instruction) -> Option<()> {
 pub(super) fn vote(instruction: &Instruction) -> Option<()> {
     let (members, vote) = (members(instruction)?, instruction.source(1, Type::Pred)?);
     let nobody = |vote| ballot(members, vote).equals(0);
-    instruction.has("pred");
     instruction.set(if instruction.has("ballot") {
         ballot(members, vote)
     } else if instruction.has("any") {
