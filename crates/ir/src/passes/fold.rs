@@ -84,7 +84,7 @@ fn evaluate(op: &Op, ty: Type, args: &[u64]) -> Option<u64> {
     let (a, b) = (args[0], args.get(1).copied().unwrap_or(0));
     Some(match *op {
         Op::Int(op) => op.evaluate(ty, a, b),
-        Op::Compare(how) => compare(how, ty, a, b).into(),
+        Op::Compare(how) => how.evaluate(ty, a, b).into(),
         Op::Cast(Cast::ZeroExtend | Cast::Truncate | Cast::Bits) | Op::Low => a,
         Op::Cast(Cast::SignExtend) => ty.signed(a) as u64,
         Op::High => a >> (ty.bits() / 2),
@@ -126,18 +126,21 @@ impl IntOp {
     }
 }
 
-fn compare(how: IntCompare, ty: Type, a: u64, b: u64) -> bool {
-    let (signed_a, signed_b) = (ty.signed(a), ty.signed(b));
-    match how {
-        IntCompare::Eq => a == b,
-        IntCompare::Ne => a != b,
-        IntCompare::LtS => signed_a < signed_b,
-        IntCompare::LeS => signed_a <= signed_b,
-        IntCompare::GtS => signed_a > signed_b,
-        IntCompare::GeS => signed_a >= signed_b,
-        IntCompare::LtU => a < b,
-        IntCompare::LeU => a <= b,
-        IntCompare::GtU => a > b,
-        IntCompare::GeU => a >= b,
+impl IntCompare {
+    /// The result for constants of type `ty`.
+    pub fn evaluate(self, ty: Type, a: u64, b: u64) -> bool {
+        let (signed_a, signed_b) = (ty.signed(a), ty.signed(b));
+        match self {
+            IntCompare::Eq => a == b,
+            IntCompare::Ne => a != b,
+            IntCompare::LtS => signed_a < signed_b,
+            IntCompare::LeS => signed_a <= signed_b,
+            IntCompare::GtS => signed_a > signed_b,
+            IntCompare::GeS => signed_a >= signed_b,
+            IntCompare::LtU => a < b,
+            IntCompare::LeU => a <= b,
+            IntCompare::GtU => a > b,
+            IntCompare::GeU => a >= b,
+        }
     }
 }

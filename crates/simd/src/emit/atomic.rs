@@ -94,8 +94,9 @@ impl Emitter<'_> {
             AtomicOp::Add if ty.is_int() => "add",
             AtomicOp::Exchange if ty.bits() <= 64 => "xchg",
             _ => {
-                return self
-                    .update(pointer, ty, false, |this, old| this.combine(op, space, old, operands));
+                return self.update(pointer, ty, false, |this, old| {
+                    this.combine(op, space, old, operands)
+                });
             }
         };
         self.text.value(ty, format_args!("atomicrmw {name} {pointer}, {operand} seq_cst"))

@@ -1,18 +1,32 @@
 //! Where LLVM's shared library may be.
 
-use std::ffi::c_uint;
+use std::ffi::{CStr, OsStr, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The likeliest and the cheapest to try come first: the toolchain that built warpnest, the
-/// system's libraries, a conda environment, and whatever Rust toolchains are installed now.
+/// The likeliest and the cheapest to try come first: a copy beside warpnest's own library, the
+/// toolchain that built it, the system's libraries, a conda environment, and whatever Rust toolchains are installed now.
 pub fn candidates(versions: &[c_uint]) -> impl Iterator<Item = PathBuf> {
     let system = versions.iter().map(|major| PathBuf::from(format!("libLLVM.so.{major}.1")));
     let conda = std::env::var_os("CONDA_PREFIX").map(PathBuf::from);
     let installed = std::iter::once_with(rust_toolchains).flatten();
-    libraries_under(env!("RUST_SYSROOT").into())
+    beside_own_library()
+        .into_iter()
+        .chain(libraries_under(env!("RUST_SYSROOT").into()))
         .chain(system)
         .chain(conda.into_iter().chain(installed).flat_map(libraries_under))
+}
+
+fn beside_own_library() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and on success it names a file by a C string.
+    let own = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(beside_own_library as *const c_void, &mut info) != 0;
+        is_found.then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    let own = Path::new(OsStr::from_bytes(own.to_bytes()));
+    own.is_absolute().then(|| own.with_file_name("libLLVM.so"))
 }
 
 fn libraries_under(prefix: PathBuf) -> impl Iterator<Item = PathBuf> {
