@@ -1,1 +1,17 @@
 //! Findings as data, and their renderings.
+//!
+//! A [`Finding`] is plain text and numbers: it knows no engine, address space or IR. Terminal
+//! text, JSON, SARIF and the page are renderings of the same values, and each treats names, paths
+//! and source lines as text. "The program is wrong" and "warpnest lacks this" are different kinds.
+
+mod file;
+mod finding;
+mod kind;
+mod policy;
+mod source;
+pub mod text;
+
+pub use file::ReportFile;
+pub use finding::{Finding, Place, grouped};
+pub use kind::{Kind, Severity};
+pub use policy::Policy;

@@ -1,1 +1,35 @@
 //! CUDA's rules, above the engines.
+//!
+//! - Every rule, error code and message is written here once. An [`Engine`] holds mechanism only,
+//!   and nothing here knows which one runs.
+//! - An engine gets checked arguments and independent streams. It tells the [`Context`] what it
+//!   observes, as an [`Incident`].
+//! - A fault becomes visible to the program when it next waits, on any engine and in every run.
+//! - No lock is held while the host waits for the device.
+
+mod allocations;
+mod context;
+mod engine;
+mod error;
+pub mod findings;
+mod image;
+mod kernel;
+mod launch;
+mod model;
+mod output;
+pub mod printf;
+mod settings;
+mod site;
+
+pub use allocations::{Allocation, Allocations, MemoryKind};
+pub use context::{Context, Limit, NestedLimits};
+pub use engine::{Command, Engine, Event, Extent, Fill, Launch, Pitched, Stream, Target, Transfer};
+pub use error::{Error, Result};
+pub use findings::{Ancestry, Findings, Frame, HardwareFault, Incident, ThreadIndex, Trace};
+pub use image::{EngineState, Image};
+pub use kernel::{FuncAttributes, Kernel, demangle};
+pub use launch::{Dim3, LaunchConfig, LaunchLimits, Refusal};
+pub use model::{Attribute, Model, WARP_SIZE};
+pub use output::Output;
+pub use settings::{Check, Device, Limits, Settings};
+pub use site::{HostSite, Site};

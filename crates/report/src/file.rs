@@ -1,0 +1,54 @@
+//! The file that `--report` names.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::Finding;
+
+#[derive(Debug)]
+pub struct ReportFile {
+    path: PathBuf,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Json,
+}
+
+impl ReportFile {
+    /// The ending of `path` picks the form.
+    pub fn new(path: &Path) -> Result<Self, String> {
+        let form = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => Form::Json,
+            _ => return Err(format!("the report {} must end in .json", path.display())),
+        };
+        Ok(Self { path: path.into(), form })
+    }
+
+    pub fn write(&self, findings: &[Finding]) -> Result<(), String> {
+        let text = match self.form {
+            Form::Json => format!("{:#}\n", json!({ "version": 1, "findings": findings })),
+        };
+        write_for_process(&self.path, text.as_bytes())
+    }
+}
+
+/// Writes a file in one step, so that nobody reads half of it. `%p` is the process's id.
+pub fn write_for_process(path: &Path, bytes: &[u8]) -> Result<(), String> {
+    let id = std::process::id().to_string();
+    let path = path.to_str().map_or(path.into(), |text| PathBuf::from(text.replace("%p", &id)));
+    let write = || -> io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let ordinary = std::fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(ordinary).tempfile_in(folder)?;
+        file.write_all(bytes)?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    write().map_err(|error| format!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,126 @@
+//! The table of allocations: the live ones, and those freed lately whose addresses are held back.
+//!
+//! Ranges in the table never overlap.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+
+use crate::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// From `cudaMalloc` and its kin.
+    Device,
+    /// From `cudaMallocManaged`, or a `__managed__` variable.
+    Managed,
+    /// From `cudaMallocHost` or `cudaHostAlloc`.
+    Pinned,
+    /// The program's own pages, given to `cudaHostRegister`.
+    Registered,
+    /// A `__device__` variable.
+    Variable,
+    /// A `__constant__` variable.
+    Constant,
+    /// From `malloc` or `cudaMalloc` in device code. Engines enter these themselves.
+    Heap,
+}
+
+impl MemoryKind {
+    /// Whether host code may dereference it.
+    pub fn is_host_accessible(self) -> bool {
+        matches!(self, Self::Managed | Self::Pinned | Self::Registered)
+    }
+
+    /// Whether it takes up the device's memory.
+    pub fn is_on_device(self) -> bool {
+        !matches!(self, Self::Pinned | Self::Registered)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    pub address: u64,
+    /// What the program asked for.
+    pub bytes: u64,
+    pub kind: MemoryKind,
+    /// A module variable's demangled name.
+    pub name: Option<Arc<str>>,
+    /// The flags that it was made with.
+    pub flags: u32,
+    pub made: Site,
+    pub freed: Option<Site>,
+}
+
+impl Allocation {
+    pub fn new(address: u64, bytes: u64, kind: MemoryKind, made: Site) -> Self {
+        Self { address, bytes, kind, name: None, flags: 0, made, freed: None }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.bytes
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        (self.address..self.end()).contains(&address)
+    }
+}
+
+#[derive(Default)]
+pub struct Allocations {
+    by_address: RwLock<BTreeMap<u64, Allocation>>,
+    version: AtomicU64,
+}
+
+impl Allocations {
+    /// The allocation, live or freed, that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Allocation> {
+        self.at_or_below(address).filter(|allocation| allocation.contains(address))
+    }
+
+    /// The last allocation that starts at or below `address`.
+    pub fn at_or_below(&self, address: u64) -> Option<Allocation> {
+        self.by_address.read().range(..=address).next_back().map(|(_, found)| found.clone())
+    }
+
+    /// The first allocation that starts at or above `address`.
+    pub fn at_or_above(&self, address: u64) -> Option<Allocation> {
+        self.by_address.read().range(address..).next().map(|(_, found)| found.clone())
+    }
+
+    /// Changes whenever the table does, so that a copy of it can be kept up to date.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// Every entry, by address.
+    pub fn snapshot(&self) -> Vec<Allocation> {
+        self.by_address.read().values().cloned().collect()
+    }
+
+    pub fn insert(&self, allocation: Allocation) {
+        self.change(|table| table.insert(allocation.address, allocation));
+    }
+
+    /// Marks the live allocation that starts at `address` as freed, if there is one.
+    pub fn mark_freed(&self, address: u64, site: Site) -> Option<Allocation> {
+        self.change(|table| {
+            let allocation = table.get_mut(&address).filter(|found| found.freed.is_none())?;
+            allocation.freed = Some(site);
+            Some(allocation.clone())
+        })
+    }
+
+    /// Forgets an allocation, before its addresses are handed out again.
+    pub fn remove(&self, address: u64) -> Option<Allocation> {
+        self.change(|table| table.remove(&address))
+    }
+
+    fn change<T>(&self, edit: impl FnOnce(&mut BTreeMap<u64, Allocation>) -> T) -> T {
+        let mut table = self.by_address.write();
+        self.version.fetch_add(1, Ordering::AcqRel);
+        edit(&mut table)
+    }
+}

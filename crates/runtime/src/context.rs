@@ -1,0 +1,140 @@
+//! What the runtime and its engine share. It lives as long as the process.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use crate::{Allocations, Error, Findings, Limits, Model, Output, Settings};
+
+pub struct Context {
+    pub settings: Settings,
+    pub model: Model,
+    pub allocations: Allocations,
+    pub findings: Findings,
+    /// What device code has printed.
+    pub output: Output,
+    limits: [AtomicU64; Limit::ALL.len()],
+    fault: AtomicU32,
+    deferred: AtomicU32,
+}
+
+/// `cudaLimit`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    StackSize,
+    PrintfFifoSize,
+    MallocHeapSize,
+    SyncDepth,
+    PendingLaunchCount,
+    MaxL2FetchGranularity,
+    PersistingL2CacheSize,
+}
+
+impl Limit {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 7] = [
+        Self::StackSize,
+        Self::PrintfFifoSize,
+        Self::MallocHeapSize,
+        Self::SyncDepth,
+        Self::PendingLaunchCount,
+        Self::MaxL2FetchGranularity,
+        Self::PersistingL2CacheSize,
+    ];
+
+    /// NVIDIA's runtime silently holds no more pending launches than this, whatever is asked for.
+    pub const MOST_PENDING_LAUNCHES: u64 = 599_186;
+    /// The deepest nesting, and so the deepest wait, before CUDA 12.
+    pub const LEGACY_NESTING: u32 = 24;
+
+    /// As measured on an H100.
+    pub fn default_value(self) -> u64 {
+        match self {
+            Self::StackSize => 1024,
+            Self::PrintfFifoSize => 8_650_752,
+            Self::MallocHeapSize => 8 << 20,
+            Self::SyncDepth => 2,
+            Self::PendingLaunchCount => 2048,
+            Self::MaxL2FetchGranularity => 64,
+            Self::PersistingL2CacheSize => 0,
+        }
+    }
+}
+
+impl Context {
+    pub fn new(settings: Settings, model: Model, findings: Findings) -> &'static Self {
+        Box::leak(Box::new(Self {
+            settings,
+            model,
+            allocations: Allocations::default(),
+            findings,
+            output: Output::default(),
+            limits: Limit::ALL.map(|limit| limit.default_value().into()),
+            fault: AtomicU32::new(0),
+            deferred: AtomicU32::new(0),
+        }))
+    }
+
+    /// The sticky error. Once it is set, running kernels should end and no other may start.
+    pub fn fault(&self) -> Option<Error> {
+        nonzero(self.fault.load(Ordering::Acquire))
+    }
+
+    /// Sets the sticky error, unless there is one. The program sees it when it next waits.
+    pub fn fail(&self, error: Error) {
+        let _first_wins =
+            self.fault.compare_exchange(0, error.0, Ordering::AcqRel, Ordering::Relaxed);
+    }
+
+    /// Leaves an error that is not sticky for the program's next wait.
+    pub fn defer(&self, error: Error) {
+        self.deferred.store(error.0, Ordering::Release);
+    }
+
+    pub fn take_deferred(&self) -> Option<Error> {
+        nonzero(self.deferred.swap(0, Ordering::AcqRel))
+    }
+
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.limits[limit as usize].load(Ordering::Relaxed)
+    }
+
+    pub fn store_limit(&self, limit: Limit, value: u64) {
+        self.limits[limit as usize].store(value, Ordering::Relaxed);
+    }
+
+    /// How many child launches NVIDIA's runtime would hold. An engine that counts more reports
+    /// [`Incident::PendingLaunches`](crate::Incident::PendingLaunches).
+    pub fn portable_pending_launches(&self) -> u64 {
+        self.limit(Limit::PendingLaunchCount).min(Limit::MOST_PENDING_LAUNCHES)
+    }
+
+    /// The limits that an engine enforces on device code; `u64::MAX` and `u32::MAX` mean none.
+    pub fn nested_limits(&self) -> NestedLimits {
+        let lifted = NestedLimits { pending: u64::MAX, nesting: u32::MAX, sync_depth: u32::MAX };
+        match self.settings.limits {
+            Limits::Lifted => lifted,
+            Limits::Nvidia => NestedLimits { pending: self.portable_pending_launches(), ..lifted },
+            // Launches beyond the fixed pool went to a virtual one.
+            Limits::Legacy => NestedLimits {
+                nesting: Limit::LEGACY_NESTING,
+                sync_depth: self.limit(Limit::SyncDepth) as u32,
+                ..lifted
+            },
+        }
+    }
+}
+
+/// A grid that the host launches has depth 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct NestedLimits {
+    /// A launch is dropped if this many are pending already.
+    pub pending: u64,
+    /// A launch is refused if the child's depth would be greater.
+    pub nesting: u32,
+    /// A wait is refused if the waiting grid's depth is greater.
+    pub sync_depth: u32,
+}
+
+fn nonzero(code: u32) -> Option<Error> {
+    (code != 0).then_some(Error(code))
+}

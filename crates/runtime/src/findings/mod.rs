@@ -1,0 +1,155 @@
+//! Collects findings: folds repeats, applies the user's policy, and keeps the report up to date.
+//!
+//! A finding is printed, and the report file rewritten, when it first occurs, so it outlasts any
+//! end of the program. Memory is bounded however many there are.
+
+mod incident;
+mod nested;
+mod refusal;
+mod trace;
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::io::Write;
+
+pub use incident::{CONSTANT_WRITE_HELP, HardwareFault, Incident, sticky_note};
+use parking_lot::Mutex;
+pub(crate) use refusal::refused_launch;
+pub use trace::{Ancestry, Frame, ThreadIndex, Trace};
+use warpnest_report::{Finding, Policy, ReportFile, Severity, text};
+
+use crate::Settings;
+
+/// Further different findings are only counted.
+const MOST_FINDINGS: usize = 1000;
+const MOST_KEYS: usize = 100 * MOST_FINDINGS;
+
+#[derive(Default)]
+pub struct Findings {
+    policy: Policy,
+    file: Option<ReportFile>,
+    hasher: RandomState,
+    state: Mutex<State>,
+}
+
+/// A finding that is kept, and can still be amended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FindingId(usize);
+
+#[derive(Default)]
+struct State {
+    list: Vec<Finding>,
+    /// `None` for a finding that is suppressed, or was one too many.
+    by_key: HashMap<u64, Option<FindingId>>,
+    /// How bad the instance on show is, for findings that have degrees.
+    ranks: HashMap<usize, u64>,
+    omitted: u64,
+    omitted_error: bool,
+}
+
+impl Findings {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        let policy = Policy::load(settings.deny.as_deref(), settings.suppressions.as_deref())?;
+        let file = settings.report.as_deref().map(ReportFile::new).transpose()?;
+        Ok(Self { policy, file, ..Self::default() })
+    }
+
+    /// Adds `count` to the finding that `key` stands for, which `make` builds if it is new. A key
+    /// holds what tells one fault from another, such as a kind and a position, and no detail.
+    pub fn report(
+        &self,
+        key: impl Hash,
+        count: u64,
+        make: impl FnOnce() -> Finding,
+    ) -> Option<FindingId> {
+        self.report_worst(key, count, 0, make)
+    }
+
+    /// As [`Self::report`], but an instance of higher `rank` takes the place of the one on show.
+    pub fn report_worst(
+        &self,
+        key: impl Hash,
+        count: u64,
+        rank: u64,
+        make: impl FnOnce() -> Finding,
+    ) -> Option<FindingId> {
+        let key = self.hasher.hash_one(key);
+        let mut state = self.state.lock();
+        let id = match state.by_key.get(&key) {
+            Some(&known) => {
+                let FindingId(index) = known?;
+                if rank > state.ranks.get(&index).copied().unwrap_or(0)
+                    && let Some(worse) = self.policy.apply(make())
+                {
+                    state.list[index] = Finding { count: state.list[index].count, ..worse };
+                }
+                FindingId(index)
+            }
+            None => {
+                let id = self.policy.apply(make()).and_then(|new| self.add(&mut state, new, count));
+                if state.by_key.len() < MOST_KEYS {
+                    state.by_key.insert(key, id);
+                }
+                state.ranks.extend(id.map(|id| (id.0, rank)));
+                return id;
+            }
+        };
+        state.ranks.entry(id.0).and_modify(|worst| *worst = rank.max(*worst));
+        state.list[id.0].count = state.list[id.0].count.saturating_add(count);
+        Some(id)
+    }
+
+    fn add(&self, state: &mut State, finding: Finding, count: u64) -> Option<FindingId> {
+        if let Some(index) = state.list.iter().position(|old| old.is_repeated_by(&finding)) {
+            state.list[index].count = state.list[index].count.saturating_add(count);
+            return Some(FindingId(index));
+        }
+        if state.list.len() == MOST_FINDINGS {
+            state.omitted += 1;
+            state.omitted_error |= finding.severity == Severity::Error;
+            return None;
+        }
+        let finding = Finding { count, ..finding };
+        say(&text::finding(&finding));
+        state.list.push(finding);
+        // The last write, at exit, tells of a failure.
+        let _ = self.write_file(state);
+        Some(FindingId(state.list.len() - 1))
+    }
+
+    /// Adds to a finding what was learned after it was printed, and prints that.
+    pub fn amend(&self, id: FindingId, note: String) {
+        let mut state = self.state.lock();
+        let finding = &mut state.list[id.0];
+        if !finding.notes.contains(&note) {
+            say(&text::afterthought(finding, &note));
+            finding.notes.push(note);
+        }
+    }
+
+    pub fn snapshot(&self) -> Vec<Finding> {
+        self.state.lock().list.clone()
+    }
+
+    /// Prints the counts and writes the report. True if the run has failed.
+    pub fn conclude(&self) -> bool {
+        let state = self.state.lock();
+        say(&text::summary(&state.list, state.omitted));
+        let written = self.write_file(&state);
+        if let Err(error) = &written {
+            say(&text::failure(error));
+        }
+        let is_error = |finding: &Finding| finding.severity == Severity::Error;
+        written.is_err() || state.omitted_error || state.list.iter().any(is_error)
+    }
+
+    fn write_file(&self, state: &State) -> Result<(), String> {
+        self.file.as_ref().map_or(Ok(()), |file| file.write(&state.list))
+    }
+}
+
+/// Writes to standard error, in colour if that is a terminal and the user has not said otherwise.
+pub fn say(text: &str) {
+    // If standard error is closed there is nobody to tell.
+    let _ = anstream::stderr().lock().write_all(text.as_bytes());
+}

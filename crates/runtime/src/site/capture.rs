@@ -1,0 +1,103 @@
+//! Remembers the host's call stack cheaply enough to do so at every launch.
+//!
+//! Unwinding takes microseconds, so each thread keeps the stacks that it saw lately, with the slots
+//! where their return addresses lay. If the stack is as deep as it was then, and those slots hold
+//! the same addresses, it is the same stack.
+
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use indexmap::IndexSet;
+use parking_lot::RwLock;
+
+const MOST_FRAMES: usize = 40;
+const MOST_RECENT: usize = 64;
+/// Recursive host code can have any number of stacks. Later ones are unknown.
+const MOST_STACKS: usize = 1 << 16;
+
+/// A call stack of the host, or none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct HostSite(pub u32);
+
+static STACKS: LazyLock<RwLock<IndexSet<Box<[usize]>>>> =
+    LazyLock::new(|| RwLock::new(IndexSet::from([Box::default()])));
+
+thread_local! {
+    static RECENT: RefCell<Vec<Recent>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Recent {
+    depth: usize,
+    frames: Vec<Frame>,
+    site: HostSite,
+}
+
+struct Frame {
+    slot: usize,
+    return_address: usize,
+}
+
+impl HostSite {
+    pub const UNKNOWN: Self = Self(0);
+
+    #[inline(never)]
+    pub fn here() -> Self {
+        let marker = 0u8;
+        let depth = std::hint::black_box(&raw const marker).addr();
+        let known = RECENT.try_with(|recent| {
+            let recent = recent.borrow();
+            let same = |old: &&Recent| old.depth == depth && old.frames.iter().all(Frame::is_intact);
+            recent.iter().rev().find(same).map(|old| old.site)
+        });
+        known.ok().flatten().unwrap_or_else(|| Self::unwind(depth))
+    }
+
+    #[cold]
+    fn unwind(depth: usize) -> Self {
+        let mut frames = Vec::new();
+        backtrace::trace(|frame| {
+            // A call pushes its return address just below the caller's stack pointer.
+            let slot = frame.sp().expose_provenance().saturating_sub(size_of::<usize>());
+            if slot > depth && !frame.ip().is_null() {
+                frames.push(Frame { slot, return_address: frame.ip().addr() });
+            }
+            frames.len() < MOST_FRAMES
+        });
+        let site = Self::intern(frames.iter().map(|frame| frame.return_address).collect());
+        if frames.iter().all(Frame::is_intact) {
+            // The list is gone while the thread ends; the next call then unwinds again.
+            let _ = RECENT.try_with(|recent| {
+                let mut recent = recent.borrow_mut();
+                if recent.len() == MOST_RECENT {
+                    recent.remove(0);
+                }
+                recent.push(Recent { depth, frames, site });
+            });
+        }
+        site
+    }
+
+    fn intern(stack: Box<[usize]>) -> Self {
+        let mut stacks = STACKS.write();
+        let index = match stacks.len() {
+            ..MOST_STACKS => Some(stacks.insert_full(stack).0),
+            _ => stacks.get_index_of(&stack),
+        };
+        index.map_or(Self::UNKNOWN, |index| Self(index as u32))
+    }
+
+    /// The innermost comes first.
+    pub(super) fn return_addresses(self) -> Box<[usize]> {
+        STACKS.read().get_index(self.0 as usize).cloned().unwrap_or_default()
+    }
+}
+
+impl Frame {
+    fn is_intact(&self) -> bool {
+        let slot = std::ptr::with_exposed_provenance::<usize>(self.slot);
+        // SAFETY: the unwinder found this slot above the present depth of this thread's stack, so
+        // it is mapped. Frames are compared innermost first, so it is still a return address's.
+        unsafe { slot.read_volatile() == self.return_address }
+    }
+}
