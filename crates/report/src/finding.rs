@@ -1,8 +1,11 @@
 //! One finding: the cause in numbers, the line, how the program got there, and what to change.
 
+use std::fmt;
+
 use serde::Serialize;
 use thousands::Separable;
 
+use crate::source::shown_path;
 use crate::{Kind, Severity};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -30,6 +33,13 @@ pub struct Place {
     /// Counts bytes from 1; 0 if it is not known.
     pub column: u32,
     pub label: String,
+}
+
+/// `file.cu:6`
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", shown_path(&self.file), self.line)
+    }
 }
 
 impl Finding {

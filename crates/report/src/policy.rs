@@ -78,7 +78,8 @@ impl Suppression {
         let scope = match scope.rsplit_once(':').filter(|(file, _)| !file.ends_with(':')) {
             Some((file, "*")) => Scope::Source(file.into(), None),
             Some((file, line)) => {
-                let line = line.parse().map_err(|_| format!("`{line}` is no line number or `*`"))?;
+                let line =
+                    line.parse().map_err(|_| format!("`{line}` is no line number or `*`"))?;
                 Scope::Source(file.into(), Some(line))
             }
             None => Scope::Kernel(WildMatch::new(scope)),

@@ -1,6 +1,6 @@
 //! Findings for a terminal. The text has colour codes, which the stream strips where it must.
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet, Title};
 
 use crate::source::{Excerpt, Sources, shown_path};
 use crate::{Finding, Place, Severity, grouped};
@@ -10,20 +10,31 @@ const WIDTH: usize = 200;
 
 pub fn finding(finding: &Finding) -> String {
     let title = level(finding.severity).primary_title(&finding.message).id(finding.kind.name());
+    let notes = finding.notes.iter().map(|note| Level::NOTE.message(printable(note)));
+    let help = finding.help.iter().map(|help| Level::HELP.message(printable(help)));
+    render(with_places(title, &finding.locations).elements(notes.chain(help))) + "\n"
+}
+
+/// Something that is no finding.
+pub fn note(title: &str, places: &[Place]) -> String {
+    render(with_places(Level::NOTE.primary_title(title), places))
+}
+
+fn with_places<'a>(title: Title<'a>, places: &[Place]) -> Group<'a> {
     let mut group = Group::with_title(title);
     let mut sources = Sources::default();
-    for (index, place) in finding.locations.iter().enumerate() {
+    for (index, place) in places.iter().enumerate() {
         let label = printable(&place.label);
         group = match sources.excerpt(place) {
             Some(excerpt) => group.element(snippet(place, excerpt, label, index == 0)),
             None => group
-                .element(Origin::path(printable(&shown_path(&place.file))).line(place.line as usize))
+                .element(
+                    Origin::path(printable(&shown_path(&place.file))).line(place.line as usize),
+                )
                 .element(Level::NOTE.no_name().message(label)),
         };
     }
-    let notes = finding.notes.iter().map(|note| Level::NOTE.message(printable(note)));
-    let help = finding.help.iter().map(|help| Level::HELP.message(printable(help)));
-    render(group.elements(notes.chain(help))) + "\n"
+    group
 }
 
 fn snippet(
@@ -41,8 +52,8 @@ fn snippet(
 
 /// Something learned about a finding after it was printed.
 pub fn afterthought(finding: &Finding, note: &str) -> String {
-    let text = format!("about the `{}`{}: {note}", finding.kind, position(finding, " at "));
-    render(Group::with_title(Level::NOTE.primary_title(text))) + "\n"
+    let text = format!("about the `{}`{}: {note}", finding.kind, position(finding));
+    self::note(&text, &[]) + "\n"
 }
 
 /// The counts at the end of a run; nothing if it was clean. `omitted` findings were not kept.
@@ -57,12 +68,11 @@ pub fn summary(findings: &[Finding], omitted: u64) -> String {
     let title = format!("warpnest found {}", counts.collect::<Vec<_>>().join(" and "));
     let rows = findings.iter().map(|finding| {
         let Finding { kind, message, count, .. } = finding;
-        let row = format!("{} x {kind}{}: {message}", grouped(*count), position(finding, " at "));
+        let row = format!("{} x {kind}{}: {message}", grouped(*count), position(finding));
         Level::NOTE.no_name().message(printable(&row))
     });
-    let rest = (omitted > 0).then(|| {
-        Level::NOTE.message(format!("{} not shown", counted(omitted, "further finding")))
-    });
+    let rest = (omitted > 0)
+        .then(|| Level::NOTE.message(format!("{} not shown", counted(omitted, "further finding"))));
     let advice = format!("`warpnest explain {}` says more about this kind", worst.kind);
     let group = level(worst.severity).primary_title(title).elements(rows.chain(rest));
     render(group.element(Level::HELP.message(advice)))
@@ -78,9 +88,9 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
-fn position(finding: &Finding, prefix: &str) -> String {
+fn position(finding: &Finding) -> String {
     let first = finding.locations.first();
-    first.map(|at| format!("{prefix}{}:{}", shown_path(&at.file), at.line)).unwrap_or_default()
+    first.map(|at| format!(" at {at}")).unwrap_or_default()
 }
 
 fn level(severity: Severity) -> Level<'static> {

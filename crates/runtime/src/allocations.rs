@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
+use warpnest_report::grouped;
 
 use crate::Site;
 
@@ -57,6 +58,20 @@ pub struct Allocation {
 impl Allocation {
     pub fn new(address: u64, bytes: u64, kind: MemoryKind, made: Site) -> Self {
         Self { address, bytes, kind, name: None, flags: 0, made, freed: None }
+    }
+
+    /// "4,000-byte allocation", or "16-byte variable `table`".
+    pub fn describe(&self) -> String {
+        let noun = match (&self.name, self.kind) {
+            (Some(name), MemoryKind::Constant) => &format!("constant `{name}`"),
+            (Some(name), _) => &format!("variable `{name}`"),
+            (_, MemoryKind::Managed) => "managed allocation",
+            (_, MemoryKind::Pinned) => "pinned allocation",
+            (_, MemoryKind::Registered) => "registered range",
+            (_, MemoryKind::Heap) => "block of the device heap",
+            _ => "allocation",
+        };
+        format!("{}-byte {noun}", grouped(self.bytes))
     }
 
     pub fn end(&self) -> u64 {

@@ -2,6 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use parking_lot::Mutex;
+
+use crate::findings::FindingId;
 use crate::{Allocations, Error, Findings, Limits, Model, Output, Settings};
 
 pub struct Context {
@@ -13,11 +16,12 @@ pub struct Context {
     pub output: Output,
     limits: [AtomicU64; Limit::ALL.len()],
     fault: AtomicU32,
+    fatal_finding: Mutex<Option<FindingId>>,
     deferred: AtomicU32,
 }
 
 /// `cudaLimit`
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Limit {
     StackSize,
     PrintfFifoSize,
@@ -69,6 +73,7 @@ impl Context {
             output: Output::default(),
             limits: Limit::ALL.map(|limit| limit.default_value().into()),
             fault: AtomicU32::new(0),
+            fatal_finding: Mutex::new(None),
             deferred: AtomicU32::new(0),
         }))
     }
@@ -80,8 +85,16 @@ impl Context {
 
     /// Sets the sticky error, unless there is one. The program sees it when it next waits.
     pub fn fail(&self, error: Error) {
-        let _first_wins =
-            self.fault.compare_exchange(0, error.0, Ordering::AcqRel, Ordering::Relaxed);
+        let mut fatal_finding = self.fatal_finding.lock();
+        if self.fault().is_none() {
+            *fatal_finding = self.findings.latest_error();
+            self.fault.store(error.0, Ordering::Release);
+        }
+    }
+
+    /// The finding that was reported just before the sticky error was set. It is given once.
+    pub(crate) fn take_fatal_finding(&self) -> Option<FindingId> {
+        self.fatal_finding.lock().take()
     }
 
     /// Leaves an error that is not sticky for the program's next wait.
@@ -90,6 +103,7 @@ impl Context {
     }
 
     pub fn take_deferred(&self) -> Option<Error> {
+        nonzero(self.deferred.load(Ordering::Relaxed))?;
         nonzero(self.deferred.swap(0, Ordering::AcqRel))
     }
 

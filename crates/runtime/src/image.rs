@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use warpnest_cache::Key;
 use warpnest_fatbin::{Binary, Kernels};
@@ -21,6 +22,7 @@ pub struct Image {
     pub digest: Key,
     pub engine_state: EngineState,
     pub(crate) resources: Kernels,
+    pub(crate) limits_version: AtomicU64,
     /// By [`FuncId`]; empty for device functions.
     kernels: Vec<OnceLock<Kernel>>,
     variables: OnceLock<HashMap<GlobalId, u64>>,
@@ -48,6 +50,7 @@ impl Image {
             digest,
             engine_state: EngineState::default(),
             resources,
+            limits_version: AtomicU64::new(0),
             kernels,
             variables: OnceLock::new(),
         })))
@@ -71,6 +74,15 @@ impl Image {
     /// All are allocated and initialised before any of the image's kernels is launched.
     pub fn address(&self, variable: GlobalId) -> Option<u64> {
         self.variables.get()?.get(&variable).copied()
+    }
+
+    /// Rises whenever the [`Kernel::limits`] of one of its kernels change.
+    pub fn limits_version(&self) -> u64 {
+        self.limits_version.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn reset_kernels(&self) {
+        self.kernels.iter().filter_map(OnceLock::get).for_each(Kernel::reset);
     }
 
     /// Fixes the variables' addresses. Only the first call counts.

@@ -96,8 +96,19 @@ impl Kernel {
         if total > self.image.context.model.max_shared_bytes() {
             return Err(Error::INVALID_VALUE);
         }
-        self.max_dynamic_shared.store(bytes, Ordering::Relaxed);
+        self.store_max_dynamic_shared(bytes);
         Ok(())
+    }
+
+    fn store_max_dynamic_shared(&self, bytes: u32) {
+        if self.max_dynamic_shared.swap(bytes, Ordering::Relaxed) != bytes {
+            self.image.limits_version.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    pub(crate) fn reset(&self) {
+        self.store_max_dynamic_shared(self.default_limits.max_dynamic_shared);
+        self.carveout.store(-1, Ordering::Relaxed);
     }
 
     /// A percentage, or -1 for no preference.
@@ -125,6 +136,19 @@ impl Kernel {
             preferred_shmem_carveout: self.carveout.load(Ordering::Relaxed),
             ..FuncAttributes::default()
         }
+    }
+
+    /// The most dynamic shared memory with which a multiprocessor still runs `blocks` at once.
+    pub fn spare_shared_bytes(&self, blocks: i32, threads: i32) -> Result<u32> {
+        let fits = |bytes: u32| {
+            Ok(i64::from(self.resident_blocks(threads, bytes.into())?) >= blocks.into())
+        };
+        if blocks <= 0 || !fits(0)? {
+            return Err(Error::INVALID_VALUE);
+        }
+        (0..u32::BITS)
+            .rev()
+            .try_fold(0, |bytes, bit| Ok(bytes | u32::from(fits(bytes | 1 << bit)?) << bit))
     }
 
     /// `cudaOccupancyMaxActiveBlocksPerMultiprocessor`

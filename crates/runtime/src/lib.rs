@@ -8,6 +8,7 @@
 //! - No lock is held while the host waits for the device.
 
 mod allocations;
+pub mod api;
 mod context;
 mod engine;
 mod error;

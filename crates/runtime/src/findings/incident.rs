@@ -107,7 +107,9 @@ impl Context {
         self.findings.report(error, 1, || {
             let description = error.description().to_string_lossy();
             Finding::new(kind, format!("the GPU stopped a kernel with `{error}`: {description}"))
-                .help("the GPU does not say where; `--check memory` or `--device cpu` finds the line")
+                .help(
+                    "the GPU does not say where; `--check memory` or `--device cpu` finds the line",
+                )
         });
         self.fail(error);
     }

@@ -33,7 +33,7 @@ pub struct Findings {
 }
 
 /// A finding that is kept, and can still be amended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FindingId(usize);
 
 #[derive(Default)]
@@ -125,6 +125,11 @@ impl Findings {
             say(&text::afterthought(finding, &note));
             finding.notes.push(note);
         }
+    }
+
+    pub(crate) fn latest_error(&self) -> Option<FindingId> {
+        let state = self.state.lock();
+        state.list.iter().rposition(|finding| finding.severity == Severity::Error).map(FindingId)
     }
 
     pub fn snapshot(&self) -> Vec<Finding> {

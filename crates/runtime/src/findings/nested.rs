@@ -38,7 +38,9 @@ pub fn pending(context: &Context, trace: &Trace, peak: u64) -> Finding {
     );
     let consequence = match context.settings.limits {
         Limits::Legacy => "before CUDA 12 the rest went to a slower pool; today they are dropped",
-        _ => "all of them run here; NVIDIA's runtime may drop the rest and tell the host `cudaSuccess`",
+        _ => {
+            "all of them run here; NVIDIA's runtime may drop the rest and tell the host `cudaSuccess`"
+        }
     };
     let help = if peak <= Limit::MOST_PENDING_LAUNCHES {
         format!(

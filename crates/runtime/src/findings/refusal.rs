@@ -91,7 +91,8 @@ fn threads(config: &LaunchConfig, most: u32, model: &Model) -> CauseAndHelp {
     } else if config.grid.volume() <= most.into() && config.grid.volume() > 1 {
         help += "; the number of blocks comes first in `<<<blocks, threads>>>`";
     }
-    let whose = if most < device_limit { "its `__launch_bounds__` allow" } else { "a block may have" };
+    let whose =
+        if most < device_limit { "its `__launch_bounds__` allow" } else { "a block may have" };
     (format!("{asked} threads are more than the {limit} that {whose}"), help)
 }
 
@@ -100,10 +101,13 @@ fn shared_memory(kernel: &Kernel, config: &LaunchConfig, model: &Model) -> Cause
     let total = u64::from(fixed) + u64::from(dynamic);
     let asked = match (fixed, dynamic) {
         (0, _) | (_, 0) => grouped(total),
-        _ => format!("{} static + {} dynamic = {}", grouped(fixed), grouped(dynamic), grouped(total)),
+        _ => {
+            format!("{} static + {} dynamic = {}", grouped(fixed), grouped(dynamic), grouped(total))
+        }
     };
     let default = model.get(Attribute::MAX_SHARED_MEMORY_PER_BLOCK);
-    let allowed = if fixed > default { default } else { fixed + kernel.limits().max_dynamic_shared };
+    let allowed =
+        if fixed > default { default } else { fixed + kernel.limits().max_dynamic_shared };
     let cause = format!(
         "{asked} bytes of shared memory are more than the {} that its blocks may have",
         grouped(allowed)
@@ -136,7 +140,8 @@ fn registers(kernel: &Kernel, config: &LaunchConfig, model: &Model) -> CauseAndH
     }
     let cause = format!("{asked} need more than the {} that a block may have", grouped(available));
     let fits = |&cap: &u32| u64::from(model.threads_by_registers(cap)) >= threads;
-    let mut help = format!("at most {} threads fit", grouped(model.threads_by_registers(registers)));
+    let mut help =
+        format!("at most {} threads fit", grouped(model.threads_by_registers(registers)));
     if let Some(cap) = (1..registers).rev().find(fits) {
         help += &format!(
             "; or cap the registers at {cap}, with `__launch_bounds__({threads})` or \

@@ -84,7 +84,8 @@ impl Trace {
         let mut places = Vec::new();
         let mut child = &self.frame;
         let mut omitted = self.ancestry.omitted;
-        for (index, run) in self.ancestry.parents.chunk_by(|a, b| a.location == b.location).enumerate()
+        for (index, run) in
+            self.ancestry.parents.chunk_by(|a, b| a.location == b.location).enumerate()
         {
             if index < MOST_RUNS {
                 let (config, parent) = (child.config, &run[0]);

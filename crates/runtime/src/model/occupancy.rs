@@ -36,7 +36,8 @@ impl Model {
         let shared_unit = if self.architecture() < 80 { 256 } else { 128 };
         let shared = (shared_bytes + self.get(Attribute::RESERVED_SHARED_MEMORY_PER_BLOCK))
             .next_multiple_of(shared_unit);
-        let by_shared = self.get(Attribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR).checked_div(shared);
+        let by_shared =
+            self.get(Attribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR).checked_div(shared);
         (warps / threads.div_ceil(WARP_SIZE))
             .min(by_shared.unwrap_or(u32::MAX))
             .min(self.get(Attribute::MAX_BLOCKS_PER_MULTIPROCESSOR))

@@ -47,7 +47,8 @@ impl HostSite {
         let depth = std::hint::black_box(&raw const marker).addr();
         let known = RECENT.try_with(|recent| {
             let recent = recent.borrow();
-            let same = |old: &&Recent| old.depth == depth && old.frames.iter().all(Frame::is_intact);
+            let same =
+                |old: &&Recent| old.depth == depth && old.frames.iter().all(Frame::is_intact);
             recent.iter().rev().find(same).map(|old| old.site)
         });
         known.ok().flatten().unwrap_or_else(|| Self::unwind(depth))

@@ -64,7 +64,7 @@ fn is_library(file: &Path) -> bool {
     };
     name.starts_with("tmpxft_")
         || name.ends_with(".stub.c")
-        || name == "warpnest.h"
+        || file.ancestors().any(|folder| folder.ends_with("warpnest/include"))
         || ["/usr/include", "/usr/lib"].iter().any(|folder| file.starts_with(folder))
         || file.ancestors().any(|folder| folder.ends_with("include/c++"))
         || file.canonicalize().as_deref().unwrap_or(file).ancestors().any(is_toolkit_headers)

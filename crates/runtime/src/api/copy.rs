@@ -1,0 +1,246 @@
+//! Copies and fills: their arguments, and when the host waits for them.
+
+use std::sync::Arc;
+
+use warpnest_report::grouped;
+
+use super::memory::Owner;
+use super::streams::Patience;
+use super::{Failure, Outcome, Runtime, StreamHandle};
+use crate::{Command, Error, Extent, Fill, HostSite, MemoryKind, Pitched, Stream, Transfer};
+
+/// An asynchronous copy from pageable memory waits if it is larger, as on a GPU.
+const MOST_STAGED_BYTES: u64 = 1 << 20;
+/// The first page is never mapped.
+const NULL_PAGE_BYTES: u64 = 4096;
+
+/// `cudaMemcpyKind`
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct CopyKind(pub u32);
+
+impl CopyKind {
+    pub const HOST_TO_HOST: Self = Self(0);
+    pub const HOST_TO_DEVICE: Self = Self(1);
+    pub const DEVICE_TO_HOST: Self = Self(2);
+    pub const DEVICE_TO_DEVICE: Self = Self(3);
+    pub const DEFAULT: Self = Self(4);
+    const NAMES: [&str; 5] =
+        ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
+
+    fn between(from_device: bool, to_device: bool) -> Self {
+        Self(u32::from(from_device) * 2 + u32::from(to_device))
+    }
+
+    fn name(self) -> String {
+        format!("`cudaMemcpy{}`", Self::NAMES[self.0 as usize])
+    }
+
+    /// Refuses a kind that is not among `allowed`, nor the default.
+    pub fn check(self, allowed: &[Self]) -> Outcome {
+        let reason = match self {
+            _ if self == Self::DEFAULT || allowed.contains(&self) => return Ok(()),
+            Self(5..) => format!("{} is no `cudaMemcpyKind`", self.0),
+            _ => format!("it cannot copy in the direction {}", self.name()),
+        };
+        Err(Failure::misuse(Error::INVALID_MEMCPY_DIRECTION, reason))
+    }
+}
+
+/// One side of a copy, as the program gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub address: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Region {
+    pub fn linear(address: u64) -> Self {
+        Self::rows(address, u64::MAX)
+    }
+
+    pub fn rows(address: u64, row_pitch: u64) -> Self {
+        Self { address, row_pitch, slice_pitch: u64::MAX }
+    }
+}
+
+/// The bytes from a box's first to its last.
+fn span(row_pitch: u64, slice_pitch: u64, extent: Extent) -> u64 {
+    let slices = slice_pitch.saturating_mul(extent.depth - 1);
+    slices.saturating_add(row_pitch.saturating_mul(extent.height - 1)).saturating_add(extent.width)
+}
+
+impl Runtime {
+    /// Checks that a range is not null and, if it starts in an allocation, stays within it. Gives
+    /// the kind of memory, or `None` for the program's own.
+    pub(super) fn check_range(
+        &self,
+        role: &str,
+        address: u64,
+        bytes: u64,
+    ) -> Outcome<Option<MemoryKind>> {
+        let end = address.saturating_add(bytes);
+        match self.owner(address) {
+            _ if address < NULL_PAGE_BYTES => Err(Failure::invalid(format!("the {role} is null"))),
+            Owner::Ours(allocation) if allocation.freed.is_some() => {
+                let reason = format!("the {role} is in a freed {}", allocation.describe());
+                Err(Failure::invalid(reason).about(&allocation))
+            }
+            Owner::Ours(allocation) if end > allocation.end() => {
+                let from = match address - allocation.address {
+                    0 => String::new(),
+                    offset => format!(" from byte {}", grouped(offset)),
+                };
+                let reason = format!(
+                    "the {role}, {} bytes{from}, ends {} bytes past the end of its {}",
+                    grouped(bytes),
+                    grouped(end - allocation.end()),
+                    allocation.describe()
+                );
+                Err(Failure::invalid(reason).about(&allocation).help("no byte was written"))
+            }
+            Owner::Ours(allocation) => Ok(Some(allocation.kind)),
+            Owner::Foreign { end: limit } if end <= limit => Ok(Some(MemoryKind::Device)),
+            Owner::Nobody if end <= isize::MAX as u64 => Ok(None),
+            _ => Err(Failure::invalid(format!(
+                "the {role} has no room for {} bytes",
+                grouped(bytes)
+            ))),
+        }
+    }
+
+    fn check_region(&self, role: &str, region: Region, extent: Extent) -> Outcome<Pitched> {
+        let Region { address, row_pitch, slice_pitch } = region;
+        let kind = self.check_range(role, address, span(row_pitch, slice_pitch, extent))?;
+        let row_pitch = if extent.height > 1 { row_pitch } else { extent.width };
+        let slice_pitch = if extent.depth > 1 { slice_pitch } else { row_pitch * extent.height };
+        Ok(Pitched { address, row_pitch, slice_pitch, kind })
+    }
+
+    /// Checks a copy. `None` if there is nothing to copy.
+    pub fn plan_copy(
+        &self,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        kind: CopyKind,
+    ) -> Outcome<Option<Command>> {
+        kind.check(&[0, 1, 2, 3].map(CopyKind))?;
+        if extent.bytes() == 0 {
+            return Ok(None);
+        }
+        check_pitch(to.row_pitch.min(from.row_pitch), extent.width, Error::INVALID_PITCH_VALUE)?;
+        let to = self.check_region("destination", to, extent)?;
+        let from = self.check_region("source", from, extent)?;
+        check_direction(to.kind, from.kind, kind)?;
+        let transfer = Transfer { to, from, extent, staged: None, site: HostSite::here() };
+        Ok(Some(Command::Copy(Box::new(transfer))))
+    }
+
+    /// Checks a fill. `None` if there is nothing to fill.
+    pub fn plan_fill(
+        &self,
+        to: Region,
+        extent: Extent,
+        value: u32,
+        element_bytes: u8,
+    ) -> Outcome<Option<Command>> {
+        if extent.bytes() == 0 {
+            return Ok(None);
+        }
+        if extent.height > 1 {
+            check_pitch(to.row_pitch, extent.width, Error::INVALID_VALUE)?;
+        }
+        let to = self.check_region("destination", to, extent)?;
+        if to.kind.is_none() {
+            return Err(Failure::invalid("the destination is not device memory")
+                .help("fill host memory with `memset`"));
+        }
+        if (to.address | to.row_pitch) % u64::from(element_bytes) != 0 {
+            return Err(Failure::invalid("the destination is not aligned to its elements"));
+        }
+        let fill = Fill { to, extent, value, element_bytes, site: HostSite::here() };
+        Ok(Some(Command::Fill(Box::new(fill))))
+    }
+
+    /// Queues a copy or a fill, if there is one.
+    pub fn transfer_async(&self, plan: Option<Command>, stream: StreamHandle) -> Outcome {
+        match plan {
+            Some(command) => self.submit(stream, command),
+            None => self.with_stream(stream, |_| ()),
+        }
+    }
+
+    /// A copy or a fill with no `Async` in its name. It waits unless only the device takes part.
+    pub fn transfer(&self, plan: Option<Command>, handle: StreamHandle) -> Outcome {
+        let Some(command) = plan else { return Ok(()) };
+        let host_sees = |side: Pitched| side.kind.is_none_or(MemoryKind::is_host_accessible);
+        let waits = match &command {
+            Command::Copy(transfer) => host_sees(transfer.to) || host_sees(transfer.from),
+            Command::Fill(fill) => host_sees(fill.to),
+            _ => false,
+        };
+        if !waits {
+            return self.submit(handle, command);
+        }
+        let stream = self.resolve(handle)?;
+        self.enqueue(stream, command)?;
+        self.await_stream(stream, Patience::Wait)
+    }
+
+    /// Queues a copy. When this returns, the program may do as it likes with its pageable memory.
+    pub(super) fn start_copy(&self, stream: Stream, mut transfer: Box<Transfer>) -> Outcome {
+        let Transfer { from, to, extent, .. } = *transfer;
+        let bytes = span(from.row_pitch, from.slice_pitch, extent);
+        let stages = from.kind.is_none() && to.kind.is_some() && bytes <= MOST_STAGED_BYTES;
+        if stages {
+            let source = std::ptr::with_exposed_provenance(from.address as usize);
+            // SAFETY: the program vouches for the source of a copy, and it is not null.
+            transfer
+                .stage(Arc::from(unsafe { std::slice::from_raw_parts(source, bytes as usize) }));
+        }
+        self.enqueue(stream, Command::Copy(transfer))?;
+        if !stages && (from.kind.is_none() || to.kind.is_none()) {
+            self.await_stream(stream, Patience::Wait)?;
+        }
+        Ok(())
+    }
+}
+
+impl Transfer {
+    /// Makes `bytes` the source.
+    pub(super) fn stage(&mut self, bytes: Arc<[u8]>) {
+        self.from.address = bytes.as_ptr().expose_provenance() as u64;
+        self.staged = Some(bytes);
+    }
+}
+
+fn check_pitch(pitch: u64, width: u64, error: Error) -> Outcome {
+    if width <= pitch {
+        return Ok(());
+    }
+    let reason =
+        format!("rows of {} bytes do not fit in a pitch of {}", grouped(width), grouped(pitch));
+    Err(Failure::misuse(error, reason).help("both the width and the pitch count bytes"))
+}
+
+/// With unified addressing, a side that is called the device's need only be known to CUDA.
+fn check_direction(to: Option<MemoryKind>, from: Option<MemoryKind>, kind: CopyKind) -> Outcome {
+    let host_only = |side: Option<MemoryKind>| side.is_none_or(MemoryKind::is_host_accessible);
+    let reason = match kind {
+        CopyKind::HOST_TO_DEVICE | CopyKind::DEVICE_TO_DEVICE if to.is_none() => {
+            "the destination is not device memory"
+        }
+        CopyKind::DEVICE_TO_HOST | CopyKind::DEVICE_TO_DEVICE if from.is_none() => {
+            "the source is not device memory"
+        }
+        CopyKind::HOST_TO_HOST if !host_only(to) || !host_only(from) => "it touches device memory",
+        _ => return Ok(()),
+    };
+    let fitting = CopyKind::between(!host_only(from), !host_only(to));
+    Err(Failure::invalid(format!("the direction is {}, but {reason}", kind.name())).help(format!(
+        "the destination comes first; these pointers make a {} copy",
+        fitting.name()
+    )))
+}

@@ -1,0 +1,141 @@
+//! The one device: its flags and limits, and resetting it.
+
+use std::sync::atomic::Ordering;
+
+use super::{Failure, Outcome, Runtime, StreamHandle, check_flags};
+use crate::{Attribute, Error, Event, Limit, Limits, Stream};
+
+/// The version of the runtime API that we stand in for.
+pub const VERSION: i32 = 13_000;
+
+const MAP_HOST: u32 = 8;
+const SCHEDULE_MASK: u32 = 7;
+const MOST_STACK_BYTES: u64 = 512 << 10;
+
+/// Preferences that change no result, and that the program can read back.
+#[derive(Default)]
+pub struct Choices {
+    flags: u32,
+    pub cache_config: u32,
+}
+
+impl Runtime {
+    /// Asking about a device that is not there is a probe, and no finding.
+    pub fn check_device(&self, device: i32) -> Outcome {
+        if device == 0 { Ok(()) } else { Err(Error::INVALID_DEVICE.into()) }
+    }
+
+    pub fn device_flags(&self) -> u32 {
+        self.device.lock().flags | MAP_HOST
+    }
+
+    pub fn set_device_flags(&self, flags: u32) -> Outcome {
+        check_flags(flags, 0xff)?;
+        if (flags & SCHEDULE_MASK).count_ones() > 1 {
+            return Err(Failure::invalid("the flags name several ways to schedule"));
+        }
+        self.device.lock().flags = flags;
+        Ok(())
+    }
+
+    pub fn cache_config(&self) -> u32 {
+        self.device.lock().cache_config
+    }
+
+    pub fn check_cache_config(config: u32) -> Outcome {
+        if config <= 3 { Ok(()) } else { Err(Failure::invalid("that is no `cudaFuncCache`")) }
+    }
+
+    pub fn set_cache_config(&self, config: u32) -> Outcome {
+        Self::check_cache_config(config)?;
+        self.device.lock().cache_config = config;
+        Ok(())
+    }
+
+    fn limit_numbered(&self, number: u32) -> Outcome<Limit> {
+        match Limit::ALL.get(number as usize) {
+            Some(Limit::SyncDepth) if self.context.settings.limits == Limits::Nvidia => {
+                Err(Error::UNSUPPORTED_LIMIT.into())
+            }
+            Some(&limit) => Ok(limit),
+            None => Err(Error::INVALID_VALUE.into()),
+        }
+    }
+
+    pub fn limit(&self, number: u32) -> Outcome<u64> {
+        Ok(self.context.limit(self.limit_numbered(number)?))
+    }
+
+    pub fn set_limit(&self, number: u32, value: u64) -> Outcome {
+        let limit = self.limit_numbered(number)?;
+        let value = self.granted(limit, value)?;
+        self.synchronize_device()?;
+        self.store_limit(limit, value)
+    }
+
+    fn store_limit(&self, limit: Limit, value: u64) -> Outcome {
+        if value != self.context.limit(limit) {
+            self.engine.set_limit(limit, value)?;
+            self.context.store_limit(limit, value);
+        }
+        Ok(())
+    }
+
+    /// What a request for a limit comes to.
+    fn granted(&self, limit: Limit, value: u64) -> Outcome<u64> {
+        let model = &self.context.model;
+        let too_late = |call| {
+            Failure::invalid(format!("a kernel that uses `{call}` has been launched already"))
+                .help("set the limit before the first launch")
+        };
+        match limit {
+            Limit::MallocHeapSize if self.launches.used_heap.load(Ordering::Relaxed) => {
+                Err(too_late("malloc"))
+            }
+            Limit::PrintfFifoSize if self.launches.used_printf.load(Ordering::Relaxed) => {
+                Err(too_late("printf"))
+            }
+            Limit::MallocHeapSize | Limit::PrintfFifoSize if value > model.memory_bytes => {
+                Err(Error::MEMORY_ALLOCATION.into())
+            }
+            Limit::StackSize if value > MOST_STACK_BYTES => {
+                Err(Failure::invalid("a thread's stack is at most 512 KiB"))
+            }
+            Limit::StackSize => Ok(value.next_multiple_of(16)),
+            Limit::PendingLaunchCount => Ok(value.min(Limit::MOST_PENDING_LAUNCHES)),
+            Limit::SyncDepth if self.context.settings.limits == Limits::Legacy => {
+                Ok(value.min(Limit::LEGACY_NESTING.into()))
+            }
+            Limit::MaxL2FetchGranularity if value > 128 => Err(Error::INVALID_VALUE.into()),
+            Limit::PersistingL2CacheSize => {
+                Ok(value.min(model.get(Attribute::MAX_PERSISTING_L2_CACHE_SIZE).into()))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    /// Destroys all that the program has made. As on NVIDIA's runtime, a fault outlasts it.
+    pub fn reset_device(&self) -> Outcome {
+        let _outlasts_the_reset = self.synchronize_device();
+        if self.context.fault().is_some() {
+            return Ok(());
+        }
+        let queues = self.queues.lock();
+        let (streams, events) = (queues.streams.handles(), queues.events.handles());
+        drop(queues);
+        for stream in streams.into_iter().filter(|&stream| stream != Stream::LEGACY.0) {
+            self.destroy_stream(StreamHandle(stream))?;
+        }
+        events.into_iter().try_for_each(|event| self.destroy_event(Event(event)))?;
+        self.free_everything();
+        *self.pools.lock() = Default::default();
+        *self.device.lock() = Choices::default();
+        self.launches.used_heap.store(false, Ordering::Relaxed);
+        self.launches.used_printf.store(false, Ordering::Relaxed);
+        for loaded in &*self.variables.lock() {
+            loaded.image.reset_kernels();
+            self.initialize_variables(loaded)?;
+        }
+        Limit::ALL.into_iter().try_for_each(|limit| self.store_limit(limit, limit.default_value()))
+    }
+}

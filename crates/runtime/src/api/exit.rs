@@ -1,0 +1,120 @@
+//! The end of a program: the work that it left, the memory that it kept, and the verdict.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use warpnest_report::{Finding, Kind, grouped, text};
+
+use super::order::Unawaited;
+use super::{Runtime, thread};
+use crate::findings::say;
+use crate::{Allocation, Check, MemoryKind, Site, Target};
+
+/// The exit status of a program that would have succeeded, if an error was found.
+pub const FOUND_ERRORS: i32 = 66;
+
+/// How long work may go on after the program has ended. A GPU would just stop a kernel that waits
+/// for the host.
+const GRACE: Duration = Duration::from_secs(30);
+
+impl Runtime {
+    /// Finishes what the program has left, and concludes the report. True if the run has failed.
+    pub fn finish(&self) -> bool {
+        let unawaited = self.queues.lock().progress.unawaited();
+        if self.context.fault().is_none() {
+            unawaited.iter().for_each(|launch| self.report_unawaited(launch));
+        }
+        // A host function that ends the program would wait for itself.
+        let is_idle = !thread::is_in_host_function() && self.drain();
+        self.flush_output();
+        self.note_unread_refusals();
+        if is_idle && self.context.fault().is_none() && self.context.settings.check == Check::All {
+            self.release_ordered_frees();
+            self.report_leaks();
+        }
+        self.context.findings.conclude()
+    }
+
+    /// Says what was running when a signal came, and concludes the report.
+    pub fn interrupt(&self) {
+        let unawaited = self.queues.lock().progress.unawaited();
+        let is_busy = self.engine.is_complete(Target::Device) == Ok(false);
+        self.context.output.flush();
+        for launch in unawaited.iter().filter(|_| is_busy).take(4) {
+            let title = format!(
+                "stopped while `{}{}`, or work before it, was running",
+                launch.kernel.name, launch.config
+            );
+            say(&text::note(&title, &Site::Host(launch.site).places("launched here")));
+        }
+        self.context.findings.conclude();
+    }
+
+    /// False if it gave up.
+    fn drain(&self) -> bool {
+        let start = Instant::now();
+        while self.engine.is_complete(Target::Device) == Ok(false) {
+            if start.elapsed() > GRACE {
+                let title = format!("work was still running {GRACE:?} after the program ended");
+                say(&text::note(&title, &[]));
+                return false;
+            }
+            std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(20)));
+        }
+        true
+    }
+
+    fn report_unawaited(&self, launch: &Unawaited) {
+        self.context.findings.report((Kind::ExitWithPendingWork, launch.site), 1, || {
+            let name = &launch.kernel.name;
+            let message = format!("the program ended without waiting for `{name}`");
+            Finding::new(Kind::ExitWithPendingWork, message)
+                .in_kernel(name)
+                .at(Site::Host(launch.site).places(format!("launched here as {}", launch.config)))
+                .note(
+                    "it is finished here; NVIDIA's runtime may drop it, its output and its errors",
+                )
+                .help("call `cudaDeviceSynchronize()` before the end, and check what it returns")
+        });
+    }
+
+    fn report_leaks(&self) {
+        let is_leak = |allocation: &Allocation| {
+            let kinds = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Heap];
+            kinds.contains(&allocation.kind)
+                && allocation.freed.is_none()
+                && allocation.name.is_none()
+        };
+        let mut by_site = indexmap::IndexMap::<Site, Leak>::new();
+        for allocation in self.context.allocations.snapshot().into_iter().filter(is_leak) {
+            by_site.entry(allocation.made).or_default().add(1, allocation.bytes);
+        }
+        let mut by_line = BTreeMap::<_, (Site, Leak)>::new();
+        for (site, leak) in by_site {
+            let line = site.place("").map(|place| (place.file, place.line));
+            by_line.entry(line).or_insert((site, Leak::default())).1.add(leak.count, leak.bytes);
+        }
+        for (site, Leak { count, bytes }) in by_line.into_values() {
+            self.context.findings.report((Kind::Leak, &site), count, || {
+                let pieces = text::counted(count, "allocation");
+                let message = format!("{} bytes in {pieces} were never freed", grouped(bytes));
+                Finding::new(Kind::Leak, message)
+                    .at(site.places("allocated here"))
+                    .help("free it on every path, early returns too, or let an object own it")
+            });
+        }
+    }
+}
+
+#[derive(Default)]
+struct Leak {
+    count: u64,
+    bytes: u64,
+}
+
+impl Leak {
+    fn add(&mut self, count: u64, bytes: u64) {
+        self.count += count;
+        self.bytes += bytes;
+    }
+}

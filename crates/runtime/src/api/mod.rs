@@ -1,0 +1,117 @@
+//! The host's runtime API in safe Rust, one topic to a module.
+//!
+//! A method checks its arguments, and either does its work through the [`Engine`] or gives a
+//! [`Failure`]. [`Runtime::call`] surrounds each, and holds the error model.
+
+mod copy;
+mod device;
+mod events;
+mod exit;
+mod failure;
+mod handles;
+mod launch;
+mod memory;
+mod order;
+mod pools;
+pub mod registry;
+mod streams;
+pub mod thread;
+mod variables;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use copy::{CopyKind, Region};
+pub use device::VERSION;
+pub use exit::FOUND_ERRORS;
+pub use failure::{Failure, Outcome, check_flags};
+pub use launch::{LaunchRequest, LaunchStyle};
+use parking_lot::Mutex;
+pub use pools::PoolHandle;
+pub use streams::StreamHandle;
+
+use crate::{Context, Engine, Error, HostSite, Site};
+
+pub struct Runtime {
+    pub context: &'static Context,
+    pub engine: Box<dyn Engine>,
+    queues: Mutex<streams::Queues>,
+    memory: Mutex<memory::Memory>,
+    pools: Mutex<pools::Pools>,
+    variables: Mutex<Vec<variables::Loaded>>,
+    device: Mutex<device::Choices>,
+    launches: launch::History,
+    /// Whether the program has waited since the context's fault.
+    fault_is_visible: AtomicBool,
+}
+
+/// Whether a call fails once a kernel has faulted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    Context,
+    Nothing,
+}
+
+impl Runtime {
+    pub fn new(context: &'static Context, engine: Box<dyn Engine>) -> Result<Self, Error> {
+        Ok(Self {
+            context,
+            queues: Mutex::new(streams::Queues::new(&*engine)?),
+            engine,
+            memory: Mutex::default(),
+            pools: Mutex::default(),
+            variables: Mutex::default(),
+            device: Mutex::default(),
+            launches: launch::History::default(),
+            fault_is_visible: AtomicBool::new(false),
+        })
+    }
+
+    /// Runs the API function `name`. A failure is reported, becomes the thread's last error, and
+    /// gives the code.
+    #[inline]
+    pub fn call(&self, name: &'static str, needs: Needs, body: impl FnOnce() -> Outcome) -> Error {
+        let allowed = if needs == Needs::Context { self.check_context() } else { Ok(()) };
+        match allowed.and_then(|()| body()) {
+            Ok(()) => Error::SUCCESS,
+            Err(failure) => self.record_failure(name, failure),
+        }
+    }
+
+    fn check_context(&self) -> Outcome {
+        if thread::is_in_host_function() {
+            return Err(Failure::misuse(
+                Error::NOT_PERMITTED,
+                "a host function or stream callback may not call CUDA",
+            ));
+        }
+        match self.context.fault() {
+            Some(error) if self.fault_is_visible.load(Ordering::Acquire) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn record_failure(&self, name: &'static str, failure: Failure) -> Error {
+        let error = failure.error;
+        if error == Error::NOT_READY {
+            return error;
+        }
+        let unread = failure.unread;
+        if self.context.fault() == Some(error) {
+            self.excuse(name, error);
+        } else {
+            failure.report(name, &self.context.findings);
+        }
+        thread::set_last_error(error, unread);
+        error
+    }
+
+    /// Says, once, that the call which meets a sticky error did not cause it.
+    fn excuse(&self, name: &str, error: Error) {
+        let Some(finding) = self.context.take_fatal_finding() else { return };
+        let place = Site::Host(HostSite::here()).place("");
+        let at = place.map(|place| format!(" at {place}")).unwrap_or_default();
+        let note = format!("`{name}`{at} returns `{error}` for this fault; that call is innocent");
+        self.context.findings.amend(finding, note);
+    }
+}
