@@ -4,8 +4,10 @@ mod cfg;
 mod dominators;
 mod liveness;
 mod loops;
+mod polling;
 
 pub use cfg::Cfg;
 pub use dominators::Dominators;
 pub use liveness::Liveness;
 pub use loops::{Loop, LoopId, Loops};
+pub use polling::polling_latches;

@@ -5,7 +5,6 @@
 mod close_loops;
 pub mod divergence;
 mod lanes;
-mod polling;
 mod schedule;
 pub mod shape;
 pub mod stop;

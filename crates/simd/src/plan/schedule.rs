@@ -3,10 +3,10 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use warpnest_ir::analysis::Cfg;
+use warpnest_ir::analysis::polling_latches;
 use warpnest_ir::{Block, Function, Inst, Op, Value, ValueDef};
 
 use super::divergence::{Divergence, END, Group};
-use super::polling::polling_latches;
 use super::shape::Lanes;
 use super::stop::{Reason, insert_resume};
 

@@ -1,8 +1,9 @@
 //! Finds loops that may wait for another thread by reading memory again and again.
 
 use cranelift_entity::EntitySet;
-use warpnest_ir::analysis::{Cfg, Dominators, LoopId, Loops};
-use warpnest_ir::{AtomicOp, Block, Effects, Function, InstData, Op, Order, Terminator, Value};
+
+use super::{Cfg, Dominators, LoopId, Loops};
+use crate::{AtomicOp, Block, Effects, Function, InstData, Op, Order, Terminator, Value};
 
 /// The latches of such loops. A loop polls if it decides whether to go on by an atomic or volatile
 /// read of an address that it does not move forward, unless it is a compare-and-swap that retries
@@ -66,7 +67,7 @@ impl Candidate<'_> {
 
     /// Whether the address is a fixed base plus a counter that every iteration steps.
     fn advances(&self, address: Value) -> bool {
-        use warpnest_ir::IntOp::{Add, Mul, Shl, Sub};
+        use crate::IntOp::{Add, Mul, Shl, Sub};
         let is_fixed = |value| !self.loops.defines(self.id, self.function, self.cfg, value);
         let step_from = |value| {
             let inst = self.function.producer(value)?;
