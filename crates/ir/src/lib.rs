@@ -15,6 +15,7 @@ mod native;
 mod op;
 pub mod passes;
 mod position;
+pub mod print;
 mod program;
 mod spelling;
 mod text;

@@ -55,6 +55,10 @@ pub(crate) fn lower(program: &Program, id: FuncId) -> Result<Function> {
         Some(outline) => ptx::parse_body(&unit.unit.ptx, outline)?,
         None => return Err(call::undefined(&declaration.name, None)),
     };
+    if linked.syntax.tuning.iter().any(|(directive, _)| directive == "reqnctapercluster") {
+        let what = "a kernel with `__cluster_dims__`".to_owned();
+        return Err(Error::Unsupported { what, location: declaration.location.clone() });
+    }
     let mut function = Function::default();
     let entry = function.entry;
     let params = declaration.signature.params.iter();
