@@ -16,6 +16,58 @@ pub const GRID_WORKSPACE: &str = "warpnest_grid_workspace";
 /// `() -> I32`, for the engine: the device's number of multiprocessors.
 pub const MULTIPROCESSOR_COUNT: &str = "warpnest_multiprocessor_count";
 
+/// The calls on a texture or surface object, for the engine. Each takes the object first. All but
+/// `Query` then take a layer, in which a cube counts as six, and three coordinates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextureCall {
+    /// Float coordinates, a float mipmap level, and a signed byte of offset for each axis. Gives
+    /// four channels.
+    Sample,
+    /// Likewise, with integers for the coordinates and the level.
+    Fetch,
+    /// As `Sample`, with a channel in place of the level. Gives that channel of four texels.
+    Gather,
+    /// A [`TextureProperty`] and a level. Gives an `I32`.
+    Query,
+    /// Integer coordinates with x in bytes, a size and a [`Boundary`]. Gives the address to
+    /// access, or zero for none.
+    SurfaceAddress,
+}
+
+impl TextureCall {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sample => "warpnest_texture_sample",
+            Self::Fetch => "warpnest_texture_fetch",
+            Self::Gather => "warpnest_texture_gather",
+            Self::Query => "warpnest_texture_query",
+            Self::SurfaceAddress => "warpnest_surface_address",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        let all = [Self::Sample, Self::Fetch, Self::Gather, Self::Query, Self::SurfaceAddress];
+        all.into_iter().find(|call| call.name() == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TextureProperty {
+    Width,
+    Height,
+    Depth,
+    Layers,
+    Levels,
+}
+
+/// What an access outside a surface does.
+#[derive(Clone, Copy, Debug)]
+pub enum Boundary {
+    Trap,
+    Clamp,
+    Zero,
+}
+
 /// `() -> I64`: nanoseconds since 1970, never running backwards.
 pub(crate) const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
 /// `() -> I32`, whether it was held: the lock that makes 128-bit atomic operations exclusive.

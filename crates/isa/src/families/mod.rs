@@ -12,6 +12,7 @@ mod integers;
 mod mbarrier;
 mod memory;
 pub(crate) mod registers;
+mod textures;
 mod video;
 mod warp;
 
@@ -132,6 +133,15 @@ pub const FAMILIES: &[Family] = &[
     },
     ACCESSES,
     ASYNCHRONY,
+    Family {
+        name: "Textures and surfaces",
+        limits: "no multisampling, depth comparison, formatted stores or gradients on cubes",
+        rows: &[
+            ("tex tld4", textures::sample),
+            ("txq suq", textures::query),
+            ("suld sust sured", textures::access_surface),
+        ],
+    },
     Family {
         name: "Special registers",
         limits: "the clocks follow the host's; no `%gridid` or `%total_smem_size`",
