@@ -69,7 +69,7 @@ pub enum Boundary {
 }
 
 /// `() -> I64`: nanoseconds since 1970, never running backwards.
-pub(crate) const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
+pub const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
 /// `() -> I32`, whether it was held: the lock that makes 128-bit atomic operations exclusive.
 pub(crate) const TRY_LOCK: &str = "warpnest_isa_try_lock";
 pub(crate) const UNLOCK: &str = "warpnest_isa_unlock";

@@ -1,5 +1,6 @@
 //! A kernel, with what it takes from a multiprocessor and the limits that follow.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
 use warpnest_fatbin::Resources;
@@ -20,6 +21,7 @@ pub struct Kernel {
     default_limits: LaunchLimits,
     max_dynamic_shared: AtomicU32,
     carveout: AtomicI32,
+    updates_in_place: OnceLock<bool>,
 }
 
 /// `cudaFuncAttributes`
@@ -59,6 +61,7 @@ impl Kernel {
             default_limits,
             max_dynamic_shared: default_limits.max_dynamic_shared.into(),
             carveout: (-1).into(),
+            updates_in_place: OnceLock::new(),
         }
     }
 
@@ -78,6 +81,12 @@ impl Kernel {
     /// [`Incident::Unsupported`](crate::Incident::Unsupported).
     pub fn module(&self) -> Result<ir::Module, ir::Error> {
         self.image.program.module(self.id)
+    }
+
+    /// Whether a second launch with the same arguments would apply its update again.
+    pub fn updates_in_place(&self) -> bool {
+        let analyse = || self.module().is_ok_and(|module| ir::analysis::updates_in_place(&module));
+        *self.updates_in_place.get_or_init(analyse)
     }
 
     /// The file that defines the kernel, with its build's options.

@@ -2,12 +2,14 @@
 
 mod cfg;
 mod dominators;
+mod in_place;
 mod liveness;
 mod loops;
 mod polling;
 
 pub use cfg::Cfg;
 pub use dominators::Dominators;
+pub use in_place::updates_in_place;
 pub use liveness::Liveness;
 pub use loops::{Loop, LoopId, Loops};
 pub use polling::polling_latches;

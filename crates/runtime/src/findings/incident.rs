@@ -38,9 +38,9 @@ pub enum Incident {
     Trap,
     /// A fault that no memory check explained first. Fatal.
     Fault { fault: HardwareFault, address: Option<u64> },
-    /// No thread can go on. Each frame is a group of threads, with what they wait for, such as
-    /// "31 threads wait at this barrier". Fatal.
-    Deadlock { waiting: Vec<(Frame, String)> },
+    /// No thread can go on. Each entry is one thread of a group, the group's size, and where it
+    /// waits, such as "a barrier". The grid's other blocks may have had no room to start. Fatal.
+    Deadlock { waiting: Vec<(Frame, u32, &'static str)>, unstarted_blocks: u64 },
     /// The engine cannot run the kernel, for a reason such as "the CPU engine lacks `wmma.mma`".
     /// The program's next wait fails, and other kernels still run.
     Unsupported { reason: String },
@@ -75,6 +75,7 @@ impl Context {
         let (detail, rank) = match &incident {
             Incident::RefusedLaunch { child, config } => (child.limits().check(config).err(), 0),
             Incident::PendingLaunches { peak } => (None, *peak),
+            Incident::DuplicateLaunch { threads, .. } => (None, (*threads).into()),
             _ => (None::<Refusal>, 0),
         };
         let kernel = std::ptr::from_ref(frame.kernel);
@@ -153,16 +154,8 @@ impl Incident {
                     )
             }),
             Self::Fault { fault, address } => hardware_fault(context, trace, &by, *fault, *address),
-            Self::Deadlock { waiting } => {
-                let places = waiting.iter().filter_map(|(frame, what)| {
-                    let label = format!("{what}; one is {}", frame.who());
-                    crate::Site::Device(frame.location.clone()).place(label)
-                });
-                Finding::new(Kind::Deadlock, format!("no thread of `{name}` can go on"))
-                    .in_kernel(name)
-                    .at(places.chain(trace.launches()))
-                    .note("on a GPU the kernel would never end")
-                    .help("every thread that a barrier, a mask or a flag counts on must get there")
+            Self::Deadlock { waiting, unstarted_blocks } => {
+                deadlock(trace, waiting, *unstarted_blocks)
             }
             Self::Unsupported { reason } => {
                 let message = format!("warpnest cannot run `{name}`: {reason}");
@@ -177,6 +170,27 @@ impl Incident {
 
 pub fn sticky_note(error: Error) -> String {
     format!("the kernel ends, and every later CUDA call returns `{error}`")
+}
+
+fn deadlock(trace: &Trace, waiting: &[(Frame, u32, &str)], unstarted_blocks: u64) -> Finding {
+    let name = &trace.frame.kernel.name;
+    let places = waiting.iter().filter_map(|(frame, threads, what)| {
+        let label = match threads {
+            ..=1 => format!("{} waits here, in {what}", frame.who()),
+            _ => format!("{} and {} more wait here, in {what}", frame.who(), threads - 1),
+        };
+        crate::Site::Device(frame.location.clone()).place(label)
+    });
+    let finding = Finding::new(Kind::Deadlock, format!("no thread of `{name}` can go on"))
+        .in_kernel(name)
+        .at(places.chain(trace.launches()))
+        .note("on a GPU the kernel would never end");
+    match unstarted_blocks {
+        0 => finding.help("every thread that a barrier, a mask or a flag counts on must get there"),
+        _ => finding
+            .note(format!("the GPU is full, so {} blocks cannot start", grouped(unstarted_blocks)))
+            .help("blocks that wait for each other must all fit at once: use a cooperative launch"),
+    }
 }
 
 /// nvcc turns a store to `__constant__` memory into a trap with no line, and warns at build time.
