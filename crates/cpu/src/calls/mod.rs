@@ -1,0 +1,254 @@
+//! The device runtime: what device code asks of the engine, one thread at a time.
+
+mod access;
+mod launch;
+mod memory;
+mod queries;
+mod streams;
+mod text;
+
+use std::mem::discriminant;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use warpnest_ir::{DeviceCall, Location};
+use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT};
+use warpnest_runtime::{Attribute, Dim3, Error, Incident};
+use warpnest_simd::{Call, CallSite, Host};
+
+use self::launch::{Buffers, Duplicates};
+pub use self::text::Texts;
+use crate::Cpu;
+use crate::children::Children;
+use crate::code::Failure;
+use crate::graph::Grid;
+
+/// What a call site asks for.
+#[derive(Clone, Copy)]
+pub enum Service {
+    Device(DeviceCall),
+    GridWorkspace,
+    MultiprocessorCount,
+    /// `warpnest-simd` answers it.
+    Arithmetic,
+}
+
+impl Service {
+    pub fn of(site: &CallSite) -> Result<Self, Failure> {
+        match &*site.name {
+            GRID_WORKSPACE => Ok(Self::GridWorkspace),
+            MULTIPROCESSOR_COUNT => Ok(Self::MultiprocessorCount),
+            name if warpnest_isa::evaluate(name).is_some() => Ok(Self::Arithmetic),
+            name => DeviceCall::from_name(name).map(Self::Device).ok_or_else(|| Failure {
+                reason: format!("the CPU engine does not have the function `{name}`"),
+                location: site.location.clone(),
+            }),
+        }
+    }
+}
+
+/// What the device runtime remembers of a block's threads.
+#[derive(Default)]
+pub struct Threads {
+    /// By rank. Those past the end have none.
+    last_errors: Vec<Error>,
+    buffers: Buffers,
+    duplicates: Duplicates,
+    has_waited: bool,
+}
+
+impl Threads {
+    pub fn clear(&mut self) {
+        self.last_errors.clear();
+        self.buffers.clear();
+        self.duplicates.clear();
+        self.has_waited = false;
+    }
+}
+
+/// The engine, as one running block sees it.
+pub struct BlockHost<'a> {
+    pub cpu: &'static Cpu,
+    pub grid: &'a Arc<Grid>,
+    pub block: Dim3,
+    pub threads: &'a mut Threads,
+    pub children: &'a mut Children,
+}
+
+/// Why a call did not do what was asked.
+enum Refusal {
+    /// It becomes the thread's last error.
+    Error(Error),
+    /// The block ends.
+    Fatal,
+}
+
+type Result<T = (), E = Refusal> = std::result::Result<T, E>;
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// One thread in one call.
+struct Caller<'a, 'b, 'c> {
+    host: &'a mut BlockHost<'b>,
+    call: &'a mut Call<'c>,
+    rank: u32,
+    /// An incident, the first thread that met it, and how many have.
+    noticed: Option<(Incident, u32, u64)>,
+}
+
+impl Host for BlockHost<'_> {
+    fn call(&mut self, call: &mut Call) -> ControlFlow<()> {
+        let value = match self.grid.variant.services[call.site()] {
+            Service::Device(function) => {
+                return Caller { host: self, call, rank: 0, noticed: None }.serve_all(function);
+            }
+            Service::Arithmetic => return ControlFlow::Continue(()),
+            Service::GridWorkspace => self.grid.workspace,
+            Service::MultiprocessorCount => {
+                self.cpu.context.model.get(Attribute::MULTIPROCESSOR_COUNT).into()
+            }
+        };
+        call.threads().for_each(|rank| call.set_result(rank, 0, value));
+        ControlFlow::Continue(())
+    }
+}
+
+impl Caller<'_, '_, '_> {
+    fn serve_all(mut self, function: DeviceCall) -> ControlFlow<()> {
+        let mut is_fatal = false;
+        for rank in self.call.threads() {
+            self.rank = rank;
+            let result = match self.serve(function) {
+                Ok(result) => result,
+                Err(Refusal::Error(error)) => Some(self.fail(error).0.into()),
+                Err(Refusal::Fatal) => {
+                    is_fatal = true;
+                    None
+                }
+            };
+            if let Some(value) = result {
+                self.call.set_result(rank, 0, value);
+            }
+        }
+        self.report();
+        if is_fatal || self.host.cpu.context.fault().is_some() {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Gives the function's result, if it has one. Only those that return a status may refuse with
+    /// an error.
+    fn serve(&mut self, function: DeviceCall) -> Result<Option<u64>> {
+        use DeviceCall::*;
+        let value = match function {
+            Printf => self.printf()?,
+            AssertFail => return Err(self.assertion_failed()),
+            Malloc => self.malloc(self.arg(0)).unwrap_or(0),
+            Free => {
+                self.free(function);
+                return Ok(None);
+            }
+            GetParameterBuffer => self.parameter_buffer(),
+            GetParameterBufferV2 => self.configured_parameter_buffer(),
+            GetLastError => std::mem::replace(self.last_error(), Error::SUCCESS).0.into(),
+            PeekAtLastError => self.last_error().0.into(),
+            GetErrorString => self.text(Error(self.arg(0) as u32).description()),
+            GetErrorName => self.text(Error(self.arg(0) as u32).name()),
+            _ => self.perform(function).map(|()| Error::SUCCESS.0.into())?,
+        };
+        Ok(Some(value))
+    }
+
+    fn perform(&mut self, function: DeviceCall) -> Result {
+        use DeviceCall::*;
+        match function {
+            LaunchDevice => self.launch_unconfigured(),
+            LaunchDeviceV2 => self.launch_configured(),
+            DeviceSynchronize => self.allow_wait(),
+            StreamCreateWithFlags => self.create_stream(),
+            EventCreateWithFlags => self.create_event(),
+            StreamDestroy | EventDestroy => self.destroy_handle(function),
+            StreamWaitEvent => self.wait_for_event(),
+            EventRecord | EventRecordWithFlags => self.record_event(),
+            CudaMalloc => {
+                let address = self.malloc(self.arg(1)).ok_or(Error::MEMORY_ALLOCATION)?;
+                self.write(self.arg(0), &address.to_le_bytes())
+            }
+            CudaFree => self.free(function).then_some(()).ok_or(Error::INVALID_VALUE.into()),
+            MemcpyAsync | Memcpy2DAsync | Memcpy3DAsync => self.copy(function),
+            MemsetAsync | Memset2DAsync | Memset3DAsync => self.fill(function),
+            _ => self.query(function),
+        }
+    }
+
+    fn arg(&self, index: usize) -> u64 {
+        self.call.arg(self.rank, index)
+    }
+
+    fn location(&self) -> Location {
+        self.host.grid.variant.location(self.call.site())
+    }
+
+    fn last_error(&mut self) -> &mut Error {
+        let (errors, rank) = (&mut self.host.threads.last_errors, self.rank as usize);
+        errors.resize(errors.len().max(rank + 1), Error::SUCCESS);
+        &mut errors[rank]
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        *self.last_error() = error;
+        error
+    }
+
+    /// Threads that meet the same kind of incident in one call are reported together.
+    fn notice(&mut self, incident: Incident) {
+        match &mut self.noticed {
+            Some((earlier @ Incident::DuplicateLaunch { .. }, _, count))
+                if is_alike(earlier, &incident) =>
+            {
+                // The later one knows of more threads.
+                (*earlier, *count) = (incident, *count + 1);
+            }
+            Some((first, _, count)) if is_alike(first, &incident) => *count += 1,
+            _ => {
+                self.report();
+                self.noticed = Some((incident, self.rank, 1));
+            }
+        }
+    }
+
+    fn report(&mut self) {
+        let Some((incident, rank, count)) = self.noticed.take() else { return };
+        let BlockHost { cpu, grid, block, .. } = *self.host;
+        let frame = grid.frame(block, Some(rank), self.location());
+        cpu.context.observe(incident, frame, count, || grid.ancestry());
+    }
+
+    fn refuse(&mut self, incident: Incident, error: Error) -> Refusal {
+        self.notice(incident);
+        error.into()
+    }
+
+    fn misuse(&mut self, function: DeviceCall, reason: impl Into<String>) -> Refusal {
+        let incident = Incident::Misuse { call: function.name(), reason: reason.into() };
+        self.refuse(incident, Error::INVALID_VALUE)
+    }
+
+    fn fatal(&mut self, incident: Incident) -> Refusal {
+        self.notice(incident);
+        Refusal::Fatal
+    }
+}
+
+fn is_alike(a: &Incident, b: &Incident) -> bool {
+    let refusal = |incident: &Incident| match incident {
+        Incident::RefusedLaunch { child, config } => child.limits().check(config).err(),
+        _ => None,
+    };
+    discriminant(a) == discriminant(b) && refusal(a) == refusal(b)
+}

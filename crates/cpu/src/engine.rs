@@ -1,0 +1,245 @@
+//! The host's side: the runtime's [`Engine`], with its tables of streams and events.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use warpnest_runtime::{
+    self as runtime, Command, Engine, Error, Event, HostSite, Limit, MemoryKind, Result, Target,
+};
+
+use crate::Cpu;
+use crate::graph::{Job, Launch, Origin, Signal, Stream, Task, Ticket, Work};
+use crate::memory::physical_bytes;
+
+const FIRST_HANDLE: u64 = 0x1000;
+/// The host carries out a copy or fill of up to this size itself, if its stream is idle.
+const SMALL_BYTES: u64 = 1 << 20;
+
+pub struct CpuEngine {
+    cpu: &'static Cpu,
+    tables: Mutex<Tables>,
+    /// This machine's memory, unless the user stands by a model's size.
+    capacity: Option<u64>,
+    allocated: AtomicU64,
+}
+
+#[derive(Default)]
+struct Tables {
+    streams: FxHashMap<runtime::Stream, Arc<Stream>>,
+    /// Every stream that is busy, destroyed or not, and some that no longer are.
+    used: FxHashMap<runtime::Stream, Arc<Stream>>,
+    /// The latest record of each event that has one.
+    records: FxHashMap<Event, Arc<Signal>>,
+    handles: u64,
+}
+
+impl Tables {
+    fn new_handle(&mut self) -> u64 {
+        self.handles += 1;
+        FIRST_HANDLE + 16 * self.handles
+    }
+
+    fn stream(&self, handle: runtime::Stream) -> Result<Arc<Stream>> {
+        self.streams.get(&handle).cloned().ok_or(Error::INVALID_RESOURCE_HANDLE)
+    }
+
+    fn forget_idle_streams(&mut self) {
+        self.used.retain(|_, stream| stream.is_busy());
+        self.used.shrink_to(2 * self.used.len() + 16);
+    }
+
+    fn busy_streams(&mut self, target: Target) -> Vec<Arc<Stream>> {
+        match target {
+            Target::Device => {
+                self.forget_idle_streams();
+                self.used.values().cloned().collect()
+            }
+            Target::Stream(handle) => self
+                .used
+                .get(&handle)
+                .filter(|stream| stream.is_busy())
+                .into_iter()
+                .cloned()
+                .collect(),
+            Target::Event(_) => Vec::new(),
+        }
+    }
+
+    fn unfired_record(&self, event: Event) -> Option<Arc<Signal>> {
+        self.records.get(&event).filter(|signal| signal.fired().is_none()).cloned()
+    }
+
+    /// `None` if there is nothing to do.
+    fn task(&mut self, command: Command) -> Option<Task> {
+        let (site, work) = match command {
+            Command::Launch(runtime::Launch { kernel, config, params, cooperative, site }) => {
+                let params = smallvec::SmallVec::from_slice(&params);
+                (site, Work::Launch(Launch { kernel, config, cooperative, params }))
+            }
+            Command::Copy(copy) => (copy.site, Work::Copy(copy)),
+            Command::Fill(fill) => (fill.site, Work::Fill(fill)),
+            Command::HostFunction(function) => (HostSite::UNKNOWN, Work::HostFunction(function)),
+            Command::Record(event) => {
+                let signal = Arc::<Signal>::default();
+                self.records.insert(event, signal.clone());
+                (HostSite::UNKNOWN, Work::Record(signal))
+            }
+            Command::Wait(event) => (HostSite::UNKNOWN, Work::Wait(self.unfired_record(event)?)),
+        };
+        Some(host_task(work, site))
+    }
+}
+
+impl CpuEngine {
+    pub fn new(cpu: &'static Cpu) -> Self {
+        let mut tables = Tables::default();
+        tables.streams.insert(runtime::Stream::LEGACY, Arc::default());
+        let machine = physical_bytes();
+        let context = cpu.context;
+        let is_tighter = context.settings.model.is_none() && machine < context.model.memory_bytes;
+        let capacity = is_tighter.then_some(machine);
+        Self { cpu, tables: tables.into(), capacity, allocated: AtomicU64::new(0) }
+    }
+
+    /// Gets a stream moving whose turn this thread has.
+    fn wake(&self, stream: Arc<Stream>, on_this_thread: bool) {
+        let mut submit = |job| self.cpu.pool.submit(job);
+        if on_this_thread {
+            let work = stream.take().work;
+            self.cpu.carry_out(work, Ticket { stream: Some(stream), family: None }, &mut submit);
+        } else {
+            submit(Job::Stream(stream));
+        }
+    }
+
+    /// A signal that fires when all that is now in the stream is complete.
+    fn mark(&self, stream: Arc<Stream>) -> Arc<Signal> {
+        let signal = Arc::<Signal>::default();
+        if stream.push(host_task(Work::Record(signal.clone()), HostSite::UNKNOWN)) {
+            self.wake(stream, true);
+        }
+        signal
+    }
+}
+
+impl Engine for CpuEngine {
+    fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
+        if self.free_memory().is_some_and(|free| bytes > free) {
+            return Err(Error::MEMORY_ALLOCATION);
+        }
+        let address = self.cpu.memory.allocate(bytes, kind.is_host_accessible());
+        address
+            .inspect(|_| _ = self.allocated.fetch_add(bytes, Relaxed))
+            .ok_or(Error::MEMORY_ALLOCATION)
+    }
+
+    fn free(&self, _kind: MemoryKind, address: u64, bytes: u64) {
+        self.allocated.fetch_sub(bytes, Relaxed);
+        self.cpu.memory.free(address, bytes);
+    }
+
+    fn register_host(&self, _address: u64, _bytes: u64) -> Result {
+        Ok(())
+    }
+
+    fn unregister_host(&self, _address: u64) {}
+
+    fn free_memory(&self) -> Option<u64> {
+        Some(self.capacity?.saturating_sub(self.allocated.load(Relaxed)))
+    }
+
+    fn create_stream(&self, _blocking: bool, _priority: i32) -> Result<runtime::Stream> {
+        let mut tables = self.tables.lock();
+        let handle = runtime::Stream(tables.new_handle());
+        tables.streams.insert(handle, Arc::default());
+        Ok(handle)
+    }
+
+    fn destroy_stream(&self, stream: runtime::Stream) {
+        let mut tables = self.tables.lock();
+        tables.streams.remove(&stream);
+        // Sweeping only when the table would grow keeps the cost for each stream constant.
+        if tables.used.len() == tables.used.capacity() {
+            tables.forget_idle_streams();
+            let busy = tables.used.len();
+            tables.used.reserve(busy);
+        }
+    }
+
+    fn create_event(&self, _timing: bool) -> Result<Event> {
+        Ok(Event(self.tables.lock().new_handle()))
+    }
+
+    fn destroy_event(&self, event: Event) {
+        self.tables.lock().records.remove(&event);
+    }
+
+    fn enqueue(&self, handle: runtime::Stream, command: Command) -> Result {
+        if let Command::Launch(launch) = &command {
+            self.cpu.prepare_variant(launch.kernel, launch.config.block);
+        }
+        let mut tables = self.tables.lock();
+        let stream = tables.stream(handle)?;
+        let Some(task) = tables.task(command) else { return Ok(()) };
+        let on_this_thread = suits_the_host(&task.work);
+        if stream.push(task) {
+            tables.used.entry(handle).or_insert_with(|| stream.clone());
+            drop(tables);
+            self.wake(stream, on_this_thread);
+        }
+        Ok(())
+    }
+
+    fn synchronize(&self, target: Target) -> Result {
+        let signals: Vec<_> = if let Target::Event(event) = target {
+            self.tables.lock().unfired_record(event).into_iter().collect()
+        } else {
+            let streams = self.tables.lock().busy_streams(target);
+            streams.into_iter().map(|stream| self.mark(stream)).collect()
+        };
+        signals.iter().for_each(|signal| self.cpu.wait_for(signal));
+        Ok(())
+    }
+
+    fn is_complete(&self, target: Target) -> Result<bool> {
+        let mut tables = self.tables.lock();
+        Ok(match target {
+            Target::Event(event) => tables.unfired_record(event).is_none(),
+            _ => tables.busy_streams(target).is_empty(),
+        })
+    }
+
+    fn elapsed(&self, start: Event, end: Event) -> Result<f32> {
+        let tables = self.tables.lock();
+        let time = |event| tables.records.get(&event).and_then(|signal| signal.fired());
+        let (start, end) = time(start).zip(time(end)).ok_or(Error::NOT_READY)?;
+        // One of the two is zero.
+        Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1000.0)
+    }
+
+    fn set_limit(&self, limit: Limit, _value: u64) -> Result {
+        if limit == Limit::MallocHeapSize {
+            self.cpu.heap.reset(self.cpu.context, &self.cpu.memory);
+        }
+        Ok(())
+    }
+}
+
+fn host_task(work: Work, site: HostSite) -> Task {
+    Task { work, origin: Origin::Host(site), family: None }
+}
+
+/// Whether waking a worker would cost more than the work, or the host waits for it anyway.
+fn suits_the_host(work: &Work) -> bool {
+    match work {
+        Work::Launch(_) => false,
+        Work::Copy(copy) => {
+            let is_pageable = copy.from.kind.is_none() || copy.to.kind.is_none();
+            copy.extent.bytes() <= SMALL_BYTES || is_pageable && copy.staged.is_none()
+        }
+        Work::Fill(fill) => fill.extent.bytes() <= SMALL_BYTES,
+        Work::HostFunction(_) | Work::Record(_) | Work::Wait(_) => true,
+    }
+}

@@ -1,0 +1,172 @@
+//! A worker: one thread that takes jobs from the pool and runs them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use warpnest_runtime::{Frame, Incident};
+
+use crate::Cpu;
+use crate::block::{Block, Parked, Stop};
+use crate::code::Variant;
+use crate::graph::{Claim, Grid, Job, Launch, Origin, Pending, Stream, Task, Ticket, Work};
+use crate::pool::Queue;
+
+/// LLVM recurses, and a large kernel spills many vectors. Only what is touched is backed.
+const STACK_BYTES: usize = 64 << 20;
+
+pub const THREAD_PREFIX: &str = "warpnest-";
+
+/// Starts one of the engine's threads. A panic in it ends the process, which would otherwise hang.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let thread = std::thread::Builder::new().name(format!("{THREAD_PREFIX}{name}"));
+    let guarded = || catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| std::process::abort());
+    thread.stack_size(STACK_BYTES).spawn(guarded).map(drop)
+}
+
+pub struct Worker {
+    cpu: &'static Cpu,
+    queue: Queue<Job>,
+    /// The memory of a block that has ended, for the next one.
+    spare: Option<Box<Block>>,
+}
+
+impl Worker {
+    pub fn new(cpu: &'static Cpu, queue: Queue<Job>) -> Self {
+        Self { cpu, queue, spare: None }
+    }
+
+    pub fn run(mut self) {
+        reset_floating_point();
+        while let Some(job) = self.queue.next() {
+            match job {
+                Job::Stream(stream) => self.watched(|me| me.start(stream.take(), Some(stream))),
+                Job::Unordered(tasks) => self.watched(|me| me.start_first(tasks)),
+                Job::Blocks(ref grid, ref blocks) if blocks.is_empty() && grid.is_crowded() => {
+                    self.queue.postpone(job);
+                }
+                Job::Blocks(grid, blocks) => self.watched(|me| me.run_blocks(grid, blocks)),
+                Job::Resume(parked) if parked.block.is_polling() => self.poll_again(*parked),
+                Job::Resume(parked) => self.watched(|me| _ = me.resume(*parked)),
+            }
+        }
+    }
+
+    fn watched(&mut self, job: impl FnOnce(&mut Self)) {
+        self.cpu.watch.beat(self.queue.index(), 1);
+        job(self);
+        self.cpu.watch.beat(self.queue.index(), 1);
+    }
+
+    fn poll_again(&mut self, parked: Parked) {
+        match self.resume(parked) {
+            // The writer may be a host thread that needs this core.
+            Stop::Polling { in_vain: true } => std::thread::yield_now(),
+            _ => self.cpu.watch.beat(self.queue.index(), 2),
+        }
+    }
+
+    fn start_first(&mut self, mut tasks: VecDeque<Task>) {
+        let Some(first) = tasks.pop_front() else { return };
+        if tasks.len() > 1 && self.queue.is_empty() {
+            self.queue.share(Job::Unordered(tasks.split_off(tasks.len() / 2)));
+        }
+        if !tasks.is_empty() {
+            self.queue.share(Job::Unordered(tasks));
+        }
+        self.start(first, None);
+    }
+
+    fn start(&mut self, task: Task, stream: Option<Arc<Stream>>) {
+        let ticket = Ticket { stream, family: task.family };
+        let Work::Launch(launch) = task.work else {
+            return self.cpu.carry_out(task.work, ticket, &mut |job| self.queue.keep(job));
+        };
+        if let Origin::Thread { .. } = task.origin {
+            self.cpu.storage.refund(launch.stored_bytes());
+        }
+        let Some(variant) = self.variant(&launch, &task.origin) else {
+            return self.give_up(Claim::Task(ticket, Pending::default()));
+        };
+        let workspace = if launch.cooperative { self.cpu.allocate_workspace() } else { 0 };
+        let grid = Grid::new(launch, task.origin, variant, ticket, workspace);
+        self.run_blocks(Arc::new(grid), 0..1);
+    }
+
+    fn variant(&self, launch: &Launch, origin: &Origin) -> Option<&'static Variant> {
+        let Launch { kernel, config, .. } = *launch;
+        let failure = match self.cpu.variant(kernel, config.block) {
+            Ok(variant) => return Some(variant),
+            Err(failure) => failure,
+        };
+        let frame = Frame { kernel, config, location: failure.location.clone(), thread: None };
+        let incident = Incident::Unsupported { reason: failure.reason.clone() };
+        self.cpu.context.observe(incident, frame, 1, || origin.ancestry(origin.depth()));
+        None
+    }
+
+    fn run_blocks(&mut self, grid: Arc<Grid>, mut blocks: Range<u64>) {
+        let workers = self.cpu.pool.workers();
+        // Each worker that joins invites two more, so waking many takes few rounds.
+        for _ in 0..2 {
+            if grid.unclaimed_blocks() > 0 && grid.recruit(workers) {
+                self.queue.share(Job::Blocks(grid.clone(), 0..0));
+            }
+        }
+        let mut block = self.spare.take().unwrap_or_default();
+        while self.cpu.context.fault().is_none() {
+            if blocks.is_empty() {
+                blocks = grid.claim(workers);
+            }
+            let Some(index) = blocks.next() else { break };
+            block.start(&grid, index);
+            let stop = block.run(self.cpu, &grid);
+            if stop != Stop::Ended || block.has_launched() {
+                // The block's children go first, so that few launches are ever pending.
+                if !blocks.is_empty() || grid.unclaimed_blocks() > 0 {
+                    self.queue.share(Job::Blocks(grid.clone(), blocks));
+                }
+                return self.set_aside(Parked { grid, block }, stop);
+            }
+        }
+        self.spare = Some(block);
+        self.give_up(Claim::Grid(grid));
+    }
+
+    fn resume(&mut self, mut parked: Parked) -> Stop {
+        let stop = parked.block.run(self.cpu, &parked.grid);
+        self.set_aside(parked, stop);
+        stop
+    }
+
+    /// Lets the block's children run, and puts the block where its reason to stop asks.
+    fn set_aside(&mut self, mut parked: Parked, stop: Stop) {
+        let children = &mut parked.block.children;
+        children.release(|job| self.queue.keep(job));
+        if let Stop::Polling { .. } = stop {
+            return self.queue.postpone(Job::Resume(parked.into()));
+        }
+        let (family, launches, earlier) = children.take_family(self.cpu, &parked.grid);
+        if stop == Stop::Waiting {
+            family.close(launches, earlier, Some(parked.into()));
+        } else {
+            family.close(launches, earlier, None);
+            // The family has a claim of its own on the grid.
+            drop(parked.grid);
+            self.spare = Some(parked.block);
+        }
+        self.give_up(Claim::Family(family));
+    }
+
+    fn give_up(&mut self, claim: Claim) {
+        self.cpu.give_up(claim, &mut |job| self.queue.keep(job));
+    }
+}
+
+/// A new thread inherits the program's rounding mode, and `-ffast-math` flushes denormals.
+fn reset_floating_point() {
+    const IEEE_DEFAULTS: u32 = 0x1f80;
+    // SAFETY: this is the state that Rust code assumes anyway.
+    unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &IEEE_DEFAULTS, options(nostack, readonly)) };
+}
