@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use warpnest_runtime::{Check, Device, Limits};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,13 +68,13 @@ pub enum CacheAction {
 #[derive(Args)]
 pub struct Run {
     /// Where kernels run; `auto` takes the GPU if there is one, except with --check all or --model
-    #[arg(long)]
+    #[arg(long, value_parser = PossibleValuesParser::new(Device::WORDS))]
     device: Option<String>,
     /// What to look for beyond refused launches and misused calls [default: memory]
-    #[arg(long)]
+    #[arg(long, value_parser = PossibleValuesParser::new(Check::WORDS))]
     check: Option<String>,
     /// Which limits on child launches hold: none, today's, or those before CUDA 12 [default: lifted]
-    #[arg(long)]
+    #[arg(long, value_parser = PossibleValuesParser::new(Limits::WORDS))]
     limits: Option<String>,
     /// The GPU that the CPU stands in for: a built-in name or a TOML file [default: h100]
     #[arg(long)]

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use warpnest_fatbin::reassemble::{external_functions, extra_options, is_device_runtime_function};
+use warpnest_runtime::demangle;
 
 pub fn main(real: &Path, words: &[String]) -> Result<ExitCode> {
     let input =
@@ -41,9 +42,4 @@ fn is_nvidias(name: &str) -> bool {
     is_device_runtime_function(name)
         || name.starts_with("__")
         || matches!(name, "vprintf" | "malloc" | "free")
-}
-
-fn demangle(name: &str) -> String {
-    let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle().ok());
-    demangled.unwrap_or_else(|| name.to_owned())
 }

@@ -9,12 +9,14 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
+use warpnest_runtime::{Findings, Model, Settings};
 
 use crate::cc::arguments::{Arguments, Phase};
 use crate::toolchain::Toolkit;
 
 pub fn main(words: &[String], program_arguments: &[OsString]) -> Result<ExitCode> {
+    check_settings().map_err(Error::msg)?;
     let arguments = Arguments::with_environment(words)?;
     let mut command = match (arguments.sources().next(), words) {
         (Some(first), _) => {
@@ -35,6 +37,13 @@ pub fn main(words: &[String], program_arguments: &[OsString]) -> Result<ExitCode
     };
     let error = command.args(program_arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+/// The program would refuse bad values too, but only after the build.
+fn check_settings() -> Result<(), String> {
+    let settings = Settings::from_environment()?;
+    Findings::new(&settings)?;
+    settings.model.as_deref().map(Model::load).transpose().map(drop)
 }
 
 fn check_build(arguments: &Arguments) -> Result<()> {

@@ -13,20 +13,8 @@ pub const FILE_NAME: &str = "libwarpnest_cudart.so";
 pub const NVIDIA_NAME: &str = "libcudart.so.13";
 pub const STAND_IN_NAME: &str = "libwarpnest_stand_in.so";
 
-/// The library that this executable carries, written out on first use.
 #[cfg(carries_library)]
-pub fn path() -> Result<PathBuf> {
-    use anyhow::Context;
-
-    static LIBRARY: &[u8] = include_bytes!(env!("WARPNEST_CARRIED_LIBRARY"));
-
-    let name = format!("runtime-{}", this_copy()?);
-    let folder = Installation::new(&name, Key::new("runtime"))?.ensure(|folder| {
-        write_atomically(&folder.join(FILE_NAME), &[LIBRARY])
-            .with_context(|| format!("cannot write the runtime library to {}", folder.display()))
-    })?;
-    Ok(folder.join(FILE_NAME))
-}
+pub use super::carried::path;
 
 /// The library that cargo built along with this executable.
 #[cfg(not(carries_library))]

@@ -3,6 +3,8 @@
 //! All of it lives in the data folder, not the cache, because built programs and build systems
 //! keep its paths. Those paths stay the same when warpnest is upgraded in place.
 
+#[cfg(carries_library)]
+mod carried;
 pub mod library;
 pub mod nvcc;
 mod toolkit;

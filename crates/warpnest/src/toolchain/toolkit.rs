@@ -101,8 +101,11 @@ fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
     write("bin/nvcc.profile", &profile(nvcc))?;
 
     // The library has no soname, so programs remember this path and need no search path.
+    // A device link may have asked for libcudadevrt, although we ignore what that registers.
+    let device_runtime = root.join("lib64/libcudadevrt.a");
+    let script = format!("INPUT(\"{}\" \"{}\")\n", device_runtime.display(), library.display());
     for name in RUNTIME_LIBRARIES {
-        write(&format!("lib64/{name}"), &format!("INPUT(\"{}\")\n", library.display()))?;
+        write(&format!("lib64/{name}"), &script)?;
     }
     for name in EMPTY_LIBRARIES {
         write(&format!("lib64/{name}"), "/* warpnest does not support this library. */\n")?;
@@ -110,11 +113,15 @@ fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
 
     link(&nvcc.include_folder().context("nvcc has no cuda_runtime.h")?, &root.join("include"))?;
     link(&nvcc.tools(), &root.join(notes::TOOLS_LINK))?;
-    link(&Path::new(nvcc.setting("CICC_PATH")).join(".."), &root.join("nvvm"))?;
+    link(&Path::new(nvcc.setting("NVVMIR_LIBRARY_DIR")).join(".."), &root.join("nvvm"))?;
     link_entries(&nvcc.tools(), &root.join("bin"))?;
     for folder in nvcc.library_folders() {
         link_entries(&folder, &root.join("lib64"))?;
     }
+    // Toolkits have other layouts too, and some build systems know only one.
+    fs::create_dir_all(root.join("targets"))?;
+    link(Path::new("lib64"), &root.join("lib"))?;
+    link(Path::new(".."), &root.join("targets/x86_64-linux"))?;
     Ok(())
 }
 
@@ -123,11 +130,17 @@ fn lay_out(root: &Path, nvcc: &Nvcc, library: &Path) -> Result<()> {
 fn profile(nvcc: &Nvcc) -> String {
     let ours = "\
 TOP = $(_HERE_)/..
-CICC_PATH = $(TOP)/nvvm/bin
-PATH += $(_HERE_):$(CICC_PATH):
+PATH += $(_HERE_):
 LIBRARIES =+ $(_SPACE_) \"-L$(TOP)/lib64\"
 ";
-    let kept = ["NVVMIR_LIBRARY_DIR", "INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "PTXAS_FLAGS"];
+    let kept = [
+        "CICC_PATH",
+        "NVVMIR_LIBRARY_DIR",
+        "INCLUDES",
+        "SYSTEM_INCLUDES",
+        "CUDAFE_FLAGS",
+        "PTXAS_FLAGS",
+    ];
     kept.iter()
         .fold(ours.into(), |profile, name| format!("{profile}{name} = {}\n", nvcc.setting(name)))
 }
