@@ -37,6 +37,7 @@ impl Emitter<'_> {
         let transfer = self.transfer(access, inst.results[0]);
         self.keep_order(access);
         let loaded: Vec<Held> = match address.form {
+            _ if must_not_tear(access) => self.transfer_whole(&address, transfer).into_iter().map(Held::varying).collect(),
             form if form.is_flat() => self.load_scalars(&address, transfer),
             _ => self.transfer_lanes(&address, transfer).into_iter().map(Held::varying).collect(),
         };
@@ -53,7 +54,7 @@ impl Emitter<'_> {
         let address = self.checked_address(inst, access);
         let transfer = self.transfer(access, inst.args[1]);
         self.keep_order(access);
-        if address.form == Form::Uniform {
+        if address.form == Form::Uniform && !must_not_tear(access) {
             let pointer = self.pointer(access.space, address.first(0));
             for (index, &value) in (0..).zip(&inst.args[1..]) {
                 let value = self.any_lane_of(value);
@@ -67,7 +68,11 @@ impl Emitter<'_> {
                 self.text.resize(vector, vector.ty.of(transfer.element.element), false)
             };
             let stored: Vec<Reg> = inst.args[1..].iter().map(narrow).collect();
-            self.transfer_lanes(&address, Transfer { stored: Some(&stored), ..transfer });
+            let transfer = Transfer { stored: Some(&stored), ..transfer };
+            match must_not_tear(access) {
+                true => self.transfer_whole(&address, transfer),
+                false => self.transfer_lanes(&address, transfer),
+            };
         }
         self.keep_order(access);
     }
@@ -232,6 +237,28 @@ impl Emitter<'_> {
             .collect()
     }
 
+    /// One machine instruction for each lane.
+    fn transfer_whole(&mut self, address: &Held, transfer: Transfer) -> Vec<Reg> {
+        let (width, elements) = (self.lanes.width, transfer.elements);
+        let (whole, align) = (transfer.element.times(elements), transfer.bytes());
+        let buffer = self.text.alloca(whole, width);
+        if let Some(stored) = transfer.stored {
+            let all = self.text.concatenate(stored);
+            let by_lane = self.text.permute(all, (0..width * elements).map(|at| at % elements * width + at / elements));
+            self.text.store(by_lane, buffer);
+        }
+        let addresses = address.vector(self.text, self.lanes);
+        self.for_each_lane(|this, lane| {
+            let address = this.text.extract(addresses, lane);
+            let (memory, own) = (this.pointer(transfer.space, address), this.text.element(buffer, whole, lane));
+            let (from, to) = if transfer.stored.is_some() { (own, memory) } else { (memory, own) };
+            let value = this.text.value(whole, format_args!("load volatile {whole}, {from}, align {align}"));
+            this.text.line(format_args!("store volatile {value}, {to}, align {align}"));
+        });
+        let by_lane = self.text.load(whole.times(width * elements), buffer);
+        (0..elements).map(|element| self.text.permute(by_lane, (0..width).map(|lane| lane * elements + element))).collect()
+    }
+
     fn gather_or_scatter(&mut self, addresses: Reg, transfer: Transfer) -> Vec<Reg> {
         let (pointers, mask) = (self.pointer(transfer.space, addresses), self.mask);
         let ty = transfer.element.times(self.lanes.width);
@@ -249,4 +276,9 @@ impl Emitter<'_> {
         }
         loaded
     }
+}
+
+/// Libraries keep a flag and its value in one vector, which other blocks poll.
+fn must_not_tear(access: &Access) -> bool {
+    access.elements > 1 && access.order != Order::Weak && access.space != Space::Shared
 }
