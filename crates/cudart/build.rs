@@ -3,4 +3,6 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-arg-cdylib=-Wl,--build-id");
+    // Its threads and its exit handler outlast any `dlclose`.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
 }

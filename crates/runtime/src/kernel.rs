@@ -1,5 +1,6 @@
 //! A kernel, with what it takes from a multiprocessor and the limits that follow.
 
+use std::ffi::CString;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
@@ -13,6 +14,8 @@ pub struct Kernel {
     pub id: FuncId,
     /// Demangled, without its parameters.
     pub name: String,
+    /// Mangled, for C.
+    pub symbol: CString,
     /// From the build that the user asked for, or for the chosen model.
     pub resources: Resources,
     pub usage: Usage,
@@ -55,6 +58,7 @@ impl Kernel {
             image,
             id,
             name: demangle(&declaration.name),
+            symbol: CString::new(&*declaration.name).unwrap_or_default(),
             resources,
             usage,
             engine_state: EngineState::default(),

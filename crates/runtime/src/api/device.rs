@@ -2,8 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
+use warpnest_report::{Finding, Kind};
+
 use super::{Failure, Outcome, Runtime, StreamHandle, check_flags};
-use crate::{Attribute, Error, Event, Limit, Limits, Stream};
+use crate::{Attribute, Error, Event, HostSite, Limit, Limits, Site, Stream};
 
 /// The version of the runtime API that we stand in for.
 pub const VERSION: i32 = 13_000;
@@ -23,6 +25,17 @@ impl Runtime {
     /// Asking about a device that is not there is a probe, and no finding.
     pub fn check_device(&self, device: i32) -> Outcome {
         if device == 0 { Ok(()) } else { Err(Error::INVALID_DEVICE.into()) }
+    }
+
+    /// Warns of a call that CUDA 13 no longer has.
+    pub fn note_removed_call(&self, name: &str, successor: &str) {
+        let site = HostSite::here();
+        self.context.findings.report((name, site), 1, || {
+            Finding::new(Kind::NotPortable, format!("CUDA 13 removed `{name}`"))
+                .at(Site::Host(site).place("called here"))
+                .note("it works here; nvcc alone does not compile this line")
+                .help(format!("`{successor}` does the same"))
+        });
     }
 
     pub fn device_flags(&self) -> u32 {

@@ -30,9 +30,19 @@ pub enum LaunchStyle {
 impl LaunchRequest {
     /// A launch that the caller's caller makes.
     pub fn here(grid: Dim3, block: Dim3, shared_bytes: u64, style: LaunchStyle) -> Self {
+        Self::at(HostSite::here(), grid, block, shared_bytes, style)
+    }
+
+    pub fn at(
+        site: HostSite,
+        grid: Dim3,
+        block: Dim3,
+        shared_bytes: u64,
+        style: LaunchStyle,
+    ) -> Self {
         // NVIDIA's runtime, too, looks at the low half only.
         let config = LaunchConfig { grid, block, shared_bytes: shared_bytes as u32 };
-        Self { config, style, site: HostSite::here() }
+        Self { config, style, site }
     }
 }
 

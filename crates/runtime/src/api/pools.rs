@@ -169,9 +169,9 @@ impl Runtime {
         if address == 0 {
             return Ok(());
         }
-        let from_host_pool = self.pools.lock().members.contains_key(&address);
-        let kinds = [MemoryKind::Device, MemoryKind::Pinned];
-        self.check_free(address, &kinds[..1 + usize::from(from_host_pool)])?;
+        let from_pool = self.pools.lock().members.contains_key(&address);
+        let kinds = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned];
+        self.check_free(address, if from_pool { &kinds } else { &kinds[..1] })?;
         self.queue_free(address, self.resolve(handle)?)
     }
 

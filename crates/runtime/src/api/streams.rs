@@ -4,7 +4,6 @@
 //! work. Engines know nothing of that: the edges are spelled out here with two events, and only
 //! where the program changes between the two kinds of stream.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,6 +11,7 @@ use std::sync::atomic::Ordering;
 use super::events::EventState;
 use super::handles::Handles;
 use super::order::{Point, Progress, Unawaited};
+use super::thread::OwnStream;
 use super::{Failure, Outcome, Runtime, check_flags, thread};
 use crate::{Command, Engine, Error, Event, Stream, Target};
 
@@ -145,10 +145,6 @@ impl Queues {
     }
 }
 
-thread_local! {
-    static OWN_STREAM: Cell<Option<Stream>> = const { Cell::new(None) };
-}
-
 impl Runtime {
     pub fn create_stream(&self, flags: u32, priority: i32) -> Outcome<StreamHandle> {
         check_flags(flags, StreamHandle::NON_BLOCKING)?;
@@ -178,27 +174,30 @@ impl Runtime {
         Ok(())
     }
 
-    /// Destroys the calling thread's own stream, if it has one.
-    pub fn destroy_own_stream(&self) -> Outcome {
-        OWN_STREAM.take().map_or(Ok(()), |stream| self.destroy_stream(StreamHandle(stream.0)))
-    }
-
     /// The engine's stream that a handle names. It may be dead.
     pub(super) fn resolve(&self, handle: StreamHandle) -> Outcome<Stream> {
         match handle {
             StreamHandle::NULL | StreamHandle::LEGACY => Ok(Stream::LEGACY),
-            StreamHandle::PER_THREAD => {
-                // A reset of the device destroys it.
-                let is_live = |own: &Stream| self.queues.lock().streams.get(own.0).is_ok();
-                if let Some(own) = OWN_STREAM.get().filter(is_live) {
-                    return Ok(own);
-                }
-                let own = Stream(self.create_stream(0, 0)?.0);
-                OWN_STREAM.set(Some(own));
-                Ok(own)
-            }
+            StreamHandle::PER_THREAD => self.own_stream(),
             StreamHandle(other) => Ok(Stream(other)),
         }
+    }
+
+    fn own_stream(&self) -> Outcome<Stream> {
+        // A reset of the device destroys it, and its handle may then be given out again.
+        let is_live = |own: &OwnStream| {
+            self.queues.lock().streams.get(own.stream.0).is_ok_and(|state| state.id == own.id)
+        };
+        if let Some(own) = thread::own_stream().filter(is_live) {
+            return Ok(own.stream);
+        }
+        for orphan in thread::take_orphaned_streams().into_iter().filter(is_live) {
+            self.destroy_stream(StreamHandle(orphan.stream.0))?;
+        }
+        let handle = self.create_stream(0, 0)?;
+        let (stream, id) = (Stream(handle.0), self.with_stream(handle, |state| state.id)?);
+        thread::set_own_stream(OwnStream { stream, id });
+        Ok(stream)
     }
 
     pub fn with_stream<T>(

@@ -1,0 +1,120 @@
+//! C's pointers as types that safe code can use.
+//!
+//! They are made by C alone, as arguments of exports, and are null or valid for the call.
+
+use std::ffi::{CStr, c_char};
+
+use warpnest_runtime::api::{Failure, Outcome};
+
+/// A pointer through which a call gives a result.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+/// A pointer to an argument, or to an array of them.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+impl<T> Clone for In<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for In<T> {}
+
+impl<T> Out<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Checks the pointer before `make` has any effect.
+    pub fn fill(self, make: impl FnOnce() -> Outcome<T>) -> Outcome {
+        self.check()?;
+        self.set(make()?)
+    }
+
+    pub fn check(&self) -> Outcome {
+        match self.is_null() {
+            true => Err(Failure::invalid("the pointer for its result is null")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn set(self, value: T) -> Outcome {
+        self.check()?;
+        self.offer(value);
+        Ok(())
+    }
+
+    /// For a result that the program need not ask for.
+    pub fn offer(self, value: T) {
+        self.offer_all([value]);
+    }
+
+    /// Fills an array. The caller keeps within the length that the program gave.
+    pub fn offer_all(self, values: impl IntoIterator<Item = T>) {
+        for (index, value) in values.into_iter().enumerate().take_while(|_| !self.is_null()) {
+            // SAFETY: C's promise for a pointer that is not null.
+            unsafe { self.0.add(index).write_unaligned(value) }
+        }
+    }
+
+    /// For a `void *` whose type depends on another argument.
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
+    }
+
+    /// For an argument that is read first.
+    pub fn input(&self) -> In<T> {
+        In(self.0)
+    }
+}
+
+impl<T> In<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
+    /// For a `void *` whose type depends on another argument.
+    pub fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+
+    pub fn read(self) -> Outcome<T>
+    where
+        T: Copy,
+    {
+        Ok(self.slice(1)?[0])
+    }
+
+    /// An array with the length that the program gave.
+    pub fn slice(&self, length: usize) -> Outcome<&[T]> {
+        match length {
+            0 => Ok(&[]),
+            _ if self.0.is_null() => Err(Failure::invalid("a pointer to its arguments is null")),
+            // SAFETY: C's promise for a pointer that is not null.
+            _ => Ok(unsafe { std::slice::from_raw_parts(self.0, length) }),
+        }
+    }
+}
+
+impl In<c_char> {
+    pub fn text(self) -> Outcome<String> {
+        self.slice(1)?;
+        // SAFETY: C's promise for a string that is not null.
+        Ok(unsafe { CStr::from_ptr(self.0) }.to_string_lossy().into_owned())
+    }
+}
+
+/// `cudaMemLocation`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct MemLocation {
+    pub kind: u32,
+    pub id: i32,
+}
+
+impl MemLocation {
+    pub const DEVICE: u32 = 1;
+}
+
+/// `cudaLaunchAttributeValue`, a union.
+pub type AttributeValue = [u64; 8];

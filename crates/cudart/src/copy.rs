@@ -1,0 +1,215 @@
+//! Copies and fills. Each shape has one function that plans it, for streams and for graphs.
+
+use warpnest_runtime::api::{CopyKind, Failure, Outcome, Region, Runtime, StreamHandle};
+use warpnest_runtime::{Command, Error, Extent};
+
+use crate::abi::In;
+
+/// A checked copy or fill; `None` if it is empty.
+pub type Plan = Outcome<Option<Command>>;
+
+/// `cudaPitchedPtr`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct PitchedPtr {
+    pub address: u64,
+    pub pitch: u64,
+    pub width: u64,
+    pub height: u64,
+}
+
+/// One side of a `cudaMemcpy3DParms`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Side {
+    pub array: u64,
+    pub position: [u64; 3],
+    pub pointer: PitchedPtr,
+}
+
+/// `cudaMemcpy3DParms`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct BoxCopy {
+    pub from: Side,
+    pub to: Side,
+    pub extent: Extent,
+    pub kind: CopyKind,
+}
+
+/// `cudaMemcpy3DPeerParms`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PeerBoxCopy {
+    pub from: Side,
+    pub from_device: i32,
+    pub to: Side,
+    pub to_device: i32,
+    pub extent: Extent,
+}
+
+exports! { runtime;
+    #[ptds(stream)]
+    fn cudaMemcpy(to: u64, from: u64, bytes: u64, kind: CopyKind) {
+        runtime.transfer(linear(runtime, to, from, bytes, kind)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
+        runtime.transfer_async(linear(runtime, to, from, bytes, kind)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind) {
+        let (to, from) = (Region::rows(to, to_pitch), Region::rows(from, from_pitch));
+        runtime.transfer(runtime.plan_copy(to, from, flat(width, height), kind)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
+        let (to, from) = (Region::rows(to, to_pitch), Region::rows(from, from_pitch));
+        runtime.transfer_async(runtime.plan_copy(to, from, flat(width, height), kind)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemcpy3D(copy: In<BoxCopy>) {
+        runtime.transfer(copy.read()?.plan(runtime)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpy3DAsync(copy: In<BoxCopy>, stream: StreamHandle) {
+        runtime.transfer_async(copy.read()?.plan(runtime)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemcpyToSymbol(symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind) {
+        runtime.transfer(to_symbol(runtime, symbol, from, bytes, offset, kind)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpyToSymbolAsync(symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
+        runtime.transfer_async(to_symbol(runtime, symbol, from, bytes, offset, kind)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemcpyFromSymbol(to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind) {
+        runtime.transfer(from_symbol(runtime, to, symbol, bytes, offset, kind)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpyFromSymbolAsync(to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
+        runtime.transfer_async(from_symbol(runtime, to, symbol, bytes, offset, kind)?, stream)
+    }
+    fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64) {
+        let kind = peers(runtime, to_device, from_device)?;
+        runtime.transfer(linear(runtime, to, from, bytes, kind)?, StreamHandle::NULL)
+    }
+    fn cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: StreamHandle) {
+        let kind = peers(runtime, to_device, from_device)?;
+        runtime.transfer_async(linear(runtime, to, from, bytes, kind)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemcpy3DPeer(copy: In<PeerBoxCopy>) {
+        runtime.transfer(copy.read()?.plan(runtime)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemcpy3DPeerAsync(copy: In<PeerBoxCopy>, stream: StreamHandle) {
+        runtime.transfer_async(copy.read()?.plan(runtime)?, stream)
+    }
+    // The attributes only permit more than stream order does.
+    #[ptsz(stream)]
+    fn cudaMemcpyBatchAsync(to: In<u64>, from: In<u64>, sizes: In<u64>, count: usize, _attributes: u64, _indices: u64, _attribute_count: u64, stream: StreamHandle) {
+        let copies = to.slice(count)?.iter().zip(from.slice(count)?).zip(sizes.slice(count)?);
+        let plans = copies.map(|((&to, &from), &bytes)| linear(runtime, to, from, bytes, CopyKind::DEFAULT));
+        let plans = plans.collect::<Outcome<Vec<_>>>()?;
+        plans.into_iter().try_for_each(|plan| runtime.transfer_async(plan, stream))
+    }
+
+    #[ptds(stream)]
+    fn cudaMemset(to: u64, value: u32, bytes: u64) {
+        runtime.transfer(runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemsetAsync(to: u64, value: u32, bytes: u64, stream: StreamHandle) {
+        runtime.transfer_async(runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemset2D(to: u64, pitch: u64, value: u32, width: u64, height: u64) {
+        runtime.transfer(runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemset2DAsync(to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: StreamHandle) {
+        runtime.transfer_async(runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?, stream)
+    }
+    #[ptds(stream)]
+    fn cudaMemset3D(to: PitchedPtr, value: u32, extent: Extent) {
+        runtime.transfer(runtime.plan_fill(to.region([0; 3], extent)?, extent, value, 1)?, stream)
+    }
+    #[ptsz(stream)]
+    fn cudaMemset3DAsync(to: PitchedPtr, value: u32, extent: Extent, stream: StreamHandle) {
+        runtime.transfer_async(runtime.plan_fill(to.region([0; 3], extent)?, extent, value, 1)?, stream)
+    }
+}
+
+pub fn flat(width: u64, height: u64) -> Extent {
+    Extent { width, height, depth: 1 }
+}
+
+pub fn linear(runtime: &Runtime, to: u64, from: u64, bytes: u64, kind: CopyKind) -> Plan {
+    runtime.plan_copy(Region::linear(to), Region::linear(from), Extent::linear(bytes), kind)
+}
+
+pub fn to_symbol(
+    runtime: &Runtime,
+    symbol: u64,
+    from: u64,
+    bytes: u64,
+    offset: u64,
+    kind: CopyKind,
+) -> Plan {
+    let to = runtime.variable_range(symbol, offset, bytes)?;
+    kind.check(&[CopyKind::HOST_TO_DEVICE, CopyKind::DEVICE_TO_DEVICE])?;
+    linear(runtime, to, from, bytes, kind)
+}
+
+pub fn from_symbol(
+    runtime: &Runtime,
+    to: u64,
+    symbol: u64,
+    bytes: u64,
+    offset: u64,
+    kind: CopyKind,
+) -> Plan {
+    let from = runtime.variable_range(symbol, offset, bytes)?;
+    kind.check(&[CopyKind::DEVICE_TO_HOST, CopyKind::DEVICE_TO_DEVICE])?;
+    linear(runtime, to, from, bytes, kind)
+}
+
+fn peers(runtime: &Runtime, to: i32, from: i32) -> Outcome<CopyKind> {
+    runtime.check_device(to)?;
+    runtime.check_device(from)?;
+    Ok(CopyKind::DEVICE_TO_DEVICE)
+}
+
+impl PitchedPtr {
+    fn region(self, [x, y, z]: [u64; 3], extent: Extent) -> Outcome<Region> {
+        if extent.depth > 1 && y.saturating_add(extent.height) > self.height {
+            let reason = format!("the box has more rows than the {} of a slice", self.height);
+            return Err(Failure::misuse(Error::INVALID_PITCH_VALUE, reason));
+        }
+        let slice_pitch = self.pitch.saturating_mul(self.height);
+        let offsets = [x, y.saturating_mul(self.pitch), z.saturating_mul(slice_pitch)];
+        let address = offsets.into_iter().fold(self.address, u64::saturating_add);
+        Ok(Region { address, row_pitch: self.pitch, slice_pitch })
+    }
+}
+
+impl BoxCopy {
+    pub fn plan(self, runtime: &Runtime) -> Plan {
+        let Self { from, to, extent, kind } = self;
+        if from.array != 0 || to.array != 0 {
+            return Err(Failure::unsupported("it lacks CUDA arrays"));
+        }
+        let (to, from) =
+            (to.pointer.region(to.position, extent)?, from.pointer.region(from.position, extent)?);
+        runtime.plan_copy(to, from, extent, kind)
+    }
+}
+
+impl PeerBoxCopy {
+    fn plan(self, runtime: &Runtime) -> Plan {
+        let kind = peers(runtime, self.to_device, self.from_device)?;
+        BoxCopy { from: self.from, to: self.to, extent: self.extent, kind }.plan(runtime)
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads the settings and starts an engine, at the program's first call.
+
+use std::sync::OnceLock;
+
+use warpnest_report::text;
+use warpnest_runtime::api::Runtime;
+use warpnest_runtime::findings::say;
+use warpnest_runtime::{Context, Device, Engine, Error, Findings, Model, Settings};
+
+use crate::process;
+
+/// `None` inside if it could not start.
+static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+
+/// The exit status for a setting that is not understood or cannot be met.
+pub const CANNOT_START: i32 = 2;
+
+/// Ends the program if the runtime cannot start.
+#[inline]
+pub fn runtime() -> Result<&'static Runtime, Error> {
+    match RUNTIME.get() {
+        Some(Some(_)) if process::is_forked() => Err(process::refuse_after_fork()),
+        Some(Some(runtime)) => Ok(runtime),
+        _ => start_once(),
+    }
+}
+
+/// The outer `None` is for a program that has made no call.
+pub fn started() -> Option<Option<&'static Runtime>> {
+    RUNTIME.get().map(Option::as_ref)
+}
+
+#[cold]
+fn start_once() -> Result<&'static Runtime, Error> {
+    let mut failure = None;
+    let runtime = RUNTIME.get_or_init(|| start().map_err(|error| failure = Some(error)).ok());
+    // Outside the initialiser, since static destructors may call CUDA again.
+    if let Some(failure) = failure {
+        say(&text::failure(&failure));
+        std::process::exit(CANNOT_START);
+    }
+    runtime.as_ref().ok_or(Error::INITIALIZATION_ERROR)
+}
+
+fn start() -> Result<Runtime, String> {
+    let settings = Settings::from_environment()?;
+    let findings = Findings::new(&settings)?;
+    let (context, engine) = choose_engine(settings, findings)?;
+    let runtime = Runtime::new(context, engine);
+    process::watch();
+    runtime.map_err(|error| format!("the engine did not start: {error}"))
+}
+
+fn choose_engine(
+    settings: Settings,
+    findings: Findings,
+) -> Result<(&'static Context, Box<dyn Engine>), String> {
+    if settings.device == Device::Gpu {
+        return Err("this build has no GPU engine".into());
+    }
+    let model = settings.model.as_deref().map(Model::load).transpose();
+    let model = model.map_err(|error| format!("WARPNEST_MODEL: {error}"))?.unwrap_or_default();
+    let context = Context::new(settings, model, findings);
+    Ok((context, warpnest_cpu::start(context)?))
+}
