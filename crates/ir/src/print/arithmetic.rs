@@ -1,6 +1,7 @@
 //! Arithmetic, comparisons and conversions.
 
 use super::body::{Body, emit, register_type};
+use super::patterns::wide_multiply;
 use crate::{Cast, FloatOp, IntCompare, IntOp, Op, Type, Value};
 
 impl IntOp {
@@ -50,7 +51,9 @@ impl Body<'_> {
             (IntOp::Reverse | IntOp::CountOnes | IntOp::LeadingZeros, Type::I16) => {
                 return self.short_bits(op, args[0], result);
             }
-            (IntOp::Mul, Type::I32 | Type::I64) if self.wide_multiply(args, result) => return,
+            _ if let Some((mnemonic, factors)) = wide_multiply(self.function, op, args) => {
+                return self.plain(&mnemonic, &[result], &factors);
+            }
             (_, Type::Pred) => format!("{name}.pred"),
             _ => format!("{name}.{kind}{}", ty.bits()),
         };
@@ -65,30 +68,6 @@ impl Body<'_> {
         emit!(self, "mov.b32 {wide}, {{{low}, {from}}}");
         emit!(self, "{}.b32 {wide}, {wide}", op.ptx_name().0);
         emit!(self, "cvt.u{}.u32 {to}, {wide}", self.function.ty(result).bits());
-    }
-
-    /// Prints `mul.wide`, if both factors are extensions of the same kind.
-    fn wide_multiply(&mut self, args: &[Value], result: Value) -> bool {
-        let function = self.function;
-        let (ty, half) = (function.ty(result), Type::int(function.ty(result).bits() / 2));
-        for (how, kind) in [(Cast::SignExtend, 's'), (Cast::ZeroExtend, 'u')] {
-            let narrow =
-                |value: Value| match (function.as_constant(value), function.producer(value)) {
-                    (Some(bits), _) if how == Cast::ZeroExtend => {
-                        (half.truncate(bits) == bits).then_some(value)
-                    }
-                    (Some(bits), _) => (half.signed(bits) == ty.signed(bits)).then_some(value),
-                    (_, Some(inst)) if inst.op == Op::Cast(how) => {
-                        Some(inst.args[0]).filter(|&inner| function.ty(inner) == half)
-                    }
-                    _ => None,
-                };
-            if let (Some(a), Some(b)) = (narrow(args[0]), narrow(args[1])) {
-                self.plain(&format!("mul.wide.{kind}{}", half.bits()), &[result], &[a, b]);
-                return true;
-            }
-        }
-        false
     }
 
     pub fn float(&mut self, op: FloatOp, mut args: &[Value], result: Value) {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::sharing::Sharing;
 use super::{Needs, Options, commas, offsets};
-use crate::analysis::{Cfg, Dominators, Liveness, Loops};
+use crate::analysis::{Cfg, Dominators, Loops};
 use crate::{
     Block, Edge, Function, Literal, LocalId, Location, Symbols, Terminator, Type, Value, ValueDef,
 };
@@ -40,7 +41,7 @@ pub struct Body<'a> {
     pub locals: BTreeSet<LocalId>,
     registers: FxHashMap<Value, String>,
     register_counts: [usize; TYPES.len()],
-    liveness: Liveness,
+    sharing: Sharing,
     location: Location,
 }
 
@@ -64,7 +65,7 @@ impl<'a> Body<'a> {
             locals: BTreeSet::new(),
             registers: FxHashMap::default(),
             register_counts: Default::default(),
-            liveness: Liveness::new(function, &cfg),
+            sharing: Sharing::new(function, &cfg),
             location: None,
         };
         for (index, &param) in function.blocks[function.entry].params.iter().enumerate() {
@@ -96,6 +97,7 @@ impl<'a> Body<'a> {
 
     /// A register that holds `value`. A constant is moved into one first.
     pub fn register(&mut self, value: Value) -> String {
+        let value = self.sharing.owner(value);
         if let Some(name) = self.registers.get(&value) {
             return name.clone();
         }
@@ -187,12 +189,9 @@ impl<'a> Body<'a> {
         let (taken, other, [if_taken, if_other]) =
             if Some(yes.to) == next { (no, yes, ["@!", "@"]) } else { (yes, no, ["@", "@!"]) };
         // ptxas knows a loop best when its variables are updated before its one backward branch.
-        let is_needed = |param: &Value| {
-            *param == condition
-                || other.args.contains(param)
-                || self.liveness.live_in(other.to).contains(param)
-        };
-        if self.function.blocks[taken.to].params.iter().any(is_needed) {
+        let needed = self.sharing.needed_on(other).chain([self.sharing.owner(condition)]);
+        let needed: BTreeSet<Value> = needed.collect();
+        if self.moves(taken).any(|(param, _)| needed.contains(&param)) {
             emit!(self, "{if_other}{predicate} bra ${from}_else");
             self.jump(taken, None);
             self.text += &format!("${from}_else:\n");
@@ -203,15 +202,20 @@ impl<'a> Body<'a> {
         self.jump(other, next);
     }
 
+    /// The parameters that do not hold their arguments already, each with its argument.
+    fn moves(&self, edge: &Edge) -> impl Iterator<Item = (Value, Value)> {
+        let pairs = self.function.blocks[edge.to].params.iter().copied().zip(edge.args.clone());
+        pairs.filter(|&(param, arg)| {
+            param != self.sharing.owner(arg) && self.function.def(arg) != ValueDef::Undef
+        })
+    }
+
     /// Sets a block's parameters, all at once.
     fn pass_arguments(&mut self, edge: &Edge) {
         let mut moves = Vec::new();
-        for (&param, &arg) in self.function.blocks[edge.to].params.iter().zip(&edge.args) {
-            if param == arg || self.function.def(arg) == ValueDef::Undef {
-                continue;
-            }
+        for (param, arg) in self.moves(edge).collect::<Vec<_>>() {
             let (ty, mut source) = (self.function.ty(arg), self.operand(arg));
-            if self.function.def(arg) == ValueDef::Param(edge.to) {
+            if self.function.def(self.sharing.owner(arg)) == ValueDef::Param(edge.to) {
                 let saved = self.temporary(ty);
                 emit!(self, "mov.{} {saved}, {source}", register_type(ty));
                 source = saved;

@@ -1,8 +1,9 @@
 //! Loads, stores and atomics.
 
 use super::body::{Body, emit};
+use super::patterns::base_and_offset;
 use super::{commas, variable_name};
-use crate::{Access, AtomicOp, Cast, IntOp, Op, Order, Space, Value};
+use crate::{Access, AtomicOp, Cast, Op, Order, Space, Value};
 
 /// The modifiers that come before the type.
 fn modifiers(access: &Access) -> String {
@@ -75,13 +76,7 @@ impl Body<'_> {
 
     /// `[base+offset]`
     fn place(&mut self, access: &Access, address: Value) -> String {
-        let function = self.function;
-        let sum = function.producer(address).filter(|inst| inst.op == Op::Int(IntOp::Add));
-        let split = sum.and_then(|sum| {
-            let offset = function.ty(address).signed(function.as_constant(sum.args[1])?);
-            Some((sum.args[0], i32::try_from(offset).ok()?))
-        });
-        let (base, offset) = split.unwrap_or((address, 0));
+        let (base, offset) = base_and_offset(self.function, address);
         let base = self.symbol(base, access.space).unwrap_or_else(|| self.register(base));
         if offset == 0 { format!("[{base}]") } else { format!("[{base}+{offset}]") }
     }

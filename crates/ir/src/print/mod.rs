@@ -1,6 +1,6 @@
 //! A module as PTX, for NVIDIA's assembler.
 //!
-//! Each value gets a register of its own, and the patterns that ptxas relies on (offsets in
+//! Values get registers as nvcc would give them, and the patterns that ptxas relies on (offsets in
 //! addresses, wide multiplies, immediates) are put together again, so that it makes the same code
 //! as of the PTX that was lowered.
 
@@ -8,6 +8,8 @@ mod arithmetic;
 mod body;
 mod instruction;
 mod memory;
+mod patterns;
+mod sharing;
 mod variables;
 
 use std::borrow::Cow;
