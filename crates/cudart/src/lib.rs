@@ -14,6 +14,7 @@ mod export;
 mod abi;
 mod copy;
 mod device;
+mod doctor;
 mod launch;
 mod memory;
 mod missing;

@@ -6,13 +6,14 @@ const SOURCE: &str = "__global__ void child(int *out) { out[threadIdx.x] = 1; }
 __global__ void parent(int *out) { child<<<1, 5>>>(out); }
 int main() { int *out; cudaMalloc(&out, 16); parent<<<1, 1>>>(out); return cudaDeviceSynchronize(); }";
 
-/// The wheels have no `libcudart.so` for `-cudart shared` to find.
-const SHARED: &str = "-cudart none -l:libcudart.so.13";
+const SHARED: &str = "-cudart shared -L.";
 
 #[test]
 fn a_program_on_the_shared_runtime_is_checked_and_others_are_refused() {
     let folder = Folder::new();
     folder.write("a.cu", SOURCE);
+    // The wheels have no library of this name.
+    folder.write("libcudart.so", "INPUT(-l:libcudart.so.13)");
     folder.plain_nvcc("-dc -lineinfo a.cu").succeeds();
     folder.plain_nvcc(&format!("a.o -o shared {SHARED}")).succeeds();
     folder.command("warpnest run shared").fails_saying(66, &["error[out-of-bounds]", "a.cu:1"]);
