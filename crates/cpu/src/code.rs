@@ -26,7 +26,6 @@ pub struct Variant {
     /// The addresses of the image's variables.
     pub globals: &'static [u64],
     pub reads_clock: bool,
-    polled: AtomicBool,
 }
 
 /// Why a kernel cannot run.
@@ -50,17 +49,6 @@ struct Entry {
 impl Variant {
     pub fn location(&self, site: usize) -> Location {
         self.code.call_sites()[site].location.clone()
-    }
-
-    /// Whether a block has ever waited for another's write.
-    pub fn has_polled(&self) -> bool {
-        self.polled.load(Relaxed)
-    }
-
-    pub fn note_poll(&self) {
-        if !self.has_polled() {
-            self.polled.store(true, Relaxed);
-        }
     }
 }
 
@@ -135,7 +123,7 @@ impl Entry {
             variables.map(|variable| image.address(variable).unwrap_or(0)).collect()
         });
         let reads_clock = code.call_sites().iter().any(|site| &*site.name == NANOSECONDS);
-        Ok(Variant { code, services, globals, reads_clock, polled: AtomicBool::new(false) })
+        Ok(Variant { code, services, globals, reads_clock })
     }
 }
 

@@ -78,7 +78,7 @@ impl Grid {
     pub fn claim(&self, workers: usize) -> Range<u64> {
         let chunk = match self.unclaimed_blocks() {
             0 => return 0..0,
-            _ if self.variant.has_polled() => 1,
+            _ if self.variant.code.may_poll() => 1,
             left => (left / (workers as u64 * CHUNKS_PER_WORKER)).clamp(1, LARGEST_CHUNK),
         };
         let first = self.next_block.fetch_add(chunk, Relaxed);
@@ -86,7 +86,6 @@ impl Grid {
     }
 
     pub fn start_lingering(&self) {
-        self.variant.note_poll();
         self.lingering.fetch_add(1, Relaxed);
     }
 
