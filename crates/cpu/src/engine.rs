@@ -150,6 +150,10 @@ impl Engine for CpuEngine {
         Some(self.capacity?.saturating_sub(self.allocated.load(Relaxed)))
     }
 
+    fn textures(&self) -> &dyn runtime::Textures {
+        self.cpu
+    }
+
     fn create_stream(&self, _blocking: bool, _priority: i32) -> Result<runtime::Stream> {
         let mut tables = self.tables.lock();
         let handle = runtime::Stream(tables.new_handle());

@@ -19,6 +19,7 @@ mod memory;
 mod pool;
 mod stall;
 mod tasks;
+mod texture;
 mod worker;
 
 use std::num::NonZero;
@@ -46,6 +47,7 @@ struct Cpu {
     memory: DeviceMemory,
     heap: Heap,
     texts: Texts,
+    objects: texture::Objects,
     pool: Arc<Pool<Job>>,
     compilers: Helpers,
     host_functions: Helpers,
@@ -69,6 +71,7 @@ pub fn start(context: &'static Context) -> Result<Box<dyn Engine>, String> {
         memory,
         heap: Heap::default(),
         texts: Texts::default(),
+        objects: texture::Objects::default(),
         pool,
         compilers: Helpers::new("compile", workers),
         host_functions: Helpers::new("host", MOST_HOST_FUNCTIONS_AT_ONCE),

@@ -195,14 +195,38 @@ impl PitchedPtr {
     }
 }
 
+impl Side {
+    /// `None` unless it is an array.
+    fn texel_bytes(self, runtime: &Runtime) -> Outcome<Option<u64>> {
+        match (self.array, self.pointer.address) {
+            (0, _) => Ok(None),
+            (array, 0) => Ok(Some(runtime.array(array)?.format.bytes())),
+            _ => Err(Failure::invalid("one side of the copy has both an array and a pointer")
+                .help("clear the struct before filling it in")),
+        }
+    }
+
+    fn region(self, runtime: &Runtime, extent: Extent) -> Outcome<Region> {
+        let [x, y, z] = self.position;
+        match self.texel_bytes(runtime)? {
+            Some(bytes) => {
+                runtime.array_region(self.array, [x.saturating_mul(bytes), y, z], extent)
+            }
+            None => self.pointer.region(self.position, extent),
+        }
+    }
+}
+
 impl BoxCopy {
     pub fn plan(self, runtime: &Runtime) -> Plan {
-        let Self { from, to, extent, kind } = self;
-        if from.array != 0 || to.array != 0 {
-            return Err(Failure::unsupported("it lacks CUDA arrays"));
+        let Self { from, to, mut extent, kind } = self;
+        // If an array takes part, the width counts its texels.
+        let (to_unit, from_unit) = (to.texel_bytes(runtime)?, from.texel_bytes(runtime)?);
+        if to_unit.zip(from_unit).is_some_and(|(to, from)| to != from) {
+            return Err(Failure::invalid("the texels of the two arrays differ in size"));
         }
-        let (to, from) =
-            (to.pointer.region(to.position, extent)?, from.pointer.region(from.position, extent)?);
+        extent.width = extent.width.saturating_mul(to_unit.or(from_unit).unwrap_or(1));
+        let (to, from) = (to.region(runtime, extent)?, from.region(runtime, extent)?);
         runtime.plan_copy(to, from, extent, kind)
     }
 }

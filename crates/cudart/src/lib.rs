@@ -25,3 +25,4 @@ mod properties;
 mod register;
 mod start;
 mod streams;
+mod textures;

@@ -67,21 +67,10 @@ missing! {
         cudaLibraryLoadData cudaLibraryLoadFromFile cudaLibraryUnload;
     "thread block clusters":
         cudaOccupancyMaxActiveClusters cudaOccupancyMaxPotentialClusterSize;
-    "CUDA arrays and textures":
-        cudaArrayGetInfo cudaArrayGetMemoryRequirements cudaArrayGetPlane
-        cudaArrayGetSparseProperties cudaCreateChannelDesc cudaCreateSurfaceObject
-        cudaCreateTextureObject cudaDestroySurfaceObject cudaDestroyTextureObject
-        cudaDeviceGetTexture1DLinearMaxWidth cudaFreeArray cudaFreeMipmappedArray cudaGetChannelDesc
-        cudaGetMipmappedArrayLevel cudaGetSurfaceObjectResourceDesc cudaGetTextureObjectResourceDesc
-        cudaGetTextureObjectResourceViewDesc cudaGetTextureObjectTextureDesc cudaMalloc3DArray
-        cudaMallocArray cudaMallocMipmappedArray cudaMemcpy2DArrayToArray
-        cudaMemcpy2DArrayToArray_ptds cudaMemcpy2DFromArray cudaMemcpy2DFromArrayAsync
-        cudaMemcpy2DFromArrayAsync_ptsz cudaMemcpy2DFromArray_ptds cudaMemcpy2DToArray
-        cudaMemcpy2DToArrayAsync cudaMemcpy2DToArrayAsync_ptsz cudaMemcpy2DToArray_ptds
-        cudaMemcpyArrayToArray cudaMemcpyArrayToArray_ptds cudaMemcpyFromArray
-        cudaMemcpyFromArrayAsync cudaMemcpyFromArrayAsync_ptsz cudaMemcpyFromArray_ptds
-        cudaMemcpyToArray cudaMemcpyToArrayAsync cudaMemcpyToArrayAsync_ptsz cudaMemcpyToArray_ptds
-        cudaMipmappedArrayGetMemoryRequirements cudaMipmappedArrayGetSparseProperties;
+    "sparse and planar arrays, and resource views":
+        cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties
+        cudaGetTextureObjectResourceViewDesc cudaMipmappedArrayGetMemoryRequirements
+        cudaMipmappedArrayGetSparseProperties;
     "this part of graphs":
         cudaDeviceGetGraphMemAttribute cudaDeviceGraphMemTrim cudaDeviceSetGraphMemAttribute
         cudaGraphAddChildGraphNode cudaGraphAddDependencies cudaGraphAddEmptyNode

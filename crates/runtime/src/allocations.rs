@@ -27,6 +27,8 @@ pub enum MemoryKind {
     Constant,
     /// From `malloc` or `cudaMalloc` in device code. Engines enter these themselves.
     Heap,
+    /// The texels of an [`Array`](crate::Array). Only copies and textures reach them.
+    Array,
 }
 
 impl MemoryKind {
@@ -69,6 +71,7 @@ impl Allocation {
             (_, MemoryKind::Pinned) => "pinned allocation",
             (_, MemoryKind::Registered) => "registered range",
             (_, MemoryKind::Heap) => "block of the device heap",
+            (_, MemoryKind::Array) => "CUDA array",
             _ => "allocation",
         };
         format!("{}-byte {noun}", grouped(self.bytes))

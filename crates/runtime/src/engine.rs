@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{HostSite, Kernel, LaunchConfig, Limit, MemoryKind, Result};
+use crate::{HostSite, Kernel, LaunchConfig, Limit, MemoryKind, Result, Textures};
 
 /// Called from any host thread, several at once, and never with a lock of the runtime held while
 /// it waits.
@@ -30,6 +30,8 @@ pub trait Engine: Send + Sync {
     fn foreign_allocation(&self, _address: u64) -> Option<(u64, u64)> {
         None
     }
+
+    fn textures(&self) -> &dyn Textures;
 
     /// `blocking` matters only to other libraries that enqueue on the same driver.
     fn create_stream(&self, blocking: bool, priority: i32) -> Result<Stream>;

@@ -21,12 +21,15 @@ mod output;
 pub mod printf;
 mod settings;
 mod site;
+mod texture;
 
 pub use allocations::{Allocation, Allocations, MemoryKind};
 pub use context::{Context, Limit, NestedLimits};
 pub use engine::{Command, Engine, Event, Extent, Fill, Launch, Pitched, Stream, Target, Transfer};
 pub use error::{Error, Result};
-pub use findings::{Ancestry, Findings, Frame, HardwareFault, Incident, ThreadIndex, Trace};
+pub use findings::{
+    Ancestry, Findings, Frame, HardwareFault, Incident, TextureFault, ThreadIndex, Trace,
+};
 pub use image::{EngineState, Image};
 pub use kernel::{FuncAttributes, Kernel, demangle};
 pub use launch::{Dim3, LaunchConfig, LaunchLimits, Refusal};
@@ -34,3 +37,4 @@ pub use model::{Attribute, Model, WARP_SIZE};
 pub use output::Output;
 pub use settings::{Check, Device, Limits, Settings};
 pub use site::{HostSite, Site};
+pub use texture::{Array, Component, Sampling, Source, TexelFormat, Textures};

@@ -6,13 +6,14 @@ mod memory;
 mod queries;
 mod streams;
 mod text;
+mod textures;
 
 use std::mem::discriminant;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use warpnest_ir::{DeviceCall, Location};
-use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT};
+use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT, TextureCall};
 use warpnest_runtime::{Attribute, Dim3, Error, Incident};
 use warpnest_simd::{Call, CallSite, Host};
 
@@ -27,6 +28,7 @@ use crate::graph::Grid;
 #[derive(Clone, Copy)]
 pub enum Service {
     Device(DeviceCall),
+    Texture(TextureCall),
     GridWorkspace,
     MultiprocessorCount,
     /// `warpnest-simd` answers it.
@@ -38,6 +40,7 @@ impl Service {
         match &*site.name {
             GRID_WORKSPACE => Ok(Self::GridWorkspace),
             MULTIPROCESSOR_COUNT => Ok(Self::MultiprocessorCount),
+            name if let Some(call) = TextureCall::from_name(name) => Ok(Self::Texture(call)),
             name if warpnest_isa::evaluate(name).is_some() => Ok(Self::Arithmetic),
             name => DeviceCall::from_name(name).map(Self::Device).ok_or_else(|| Failure {
                 reason: format!("the CPU engine does not have the function `{name}`"),
@@ -54,6 +57,7 @@ pub struct Threads {
     last_errors: Vec<Error>,
     buffers: Buffers,
     duplicates: Duplicates,
+    objects: textures::RecentObjects,
     has_waited: bool,
 }
 
@@ -62,6 +66,7 @@ impl Threads {
         self.last_errors.clear();
         self.buffers.clear();
         self.duplicates.clear();
+        self.objects.clear();
         self.has_waited = false;
     }
 }
@@ -105,6 +110,9 @@ impl Host for BlockHost<'_> {
         let value = match self.grid.variant.services[call.site()] {
             Service::Device(function) => {
                 return Caller { host: self, call, rank: 0, noticed: None }.serve_all(function);
+            }
+            Service::Texture(what) => {
+                return Caller { host: self, call, rank: 0, noticed: None }.serve_textures(what);
             }
             Service::Arithmetic => return ControlFlow::Continue(()),
             Service::GridWorkspace => self.grid.workspace,

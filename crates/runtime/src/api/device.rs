@@ -140,6 +140,7 @@ impl Runtime {
             self.destroy_stream(StreamHandle(stream))?;
         }
         events.into_iter().try_for_each(|event| self.destroy_event(Event(event)))?;
+        self.forget_textures();
         self.free_everything();
         *self.pools.lock() = Default::default();
         *self.device.lock() = Choices::default();

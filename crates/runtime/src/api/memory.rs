@@ -106,7 +106,7 @@ impl Runtime {
         self.free_as(address, &[MemoryKind::Pinned])
     }
 
-    fn free_as(&self, address: u64, kinds: &[MemoryKind]) -> Outcome {
+    pub(super) fn free_as(&self, address: u64, kinds: &[MemoryKind]) -> Outcome {
         if address == 0 {
             return Ok(());
         }
@@ -131,6 +131,7 @@ impl Runtime {
         } else if !kinds.contains(&allocation.kind) {
             Failure::invalid(format!("it cannot free the {what}")).help(match allocation.kind {
                 MemoryKind::Device | MemoryKind::Managed => "use `cudaFree`",
+                MemoryKind::Array => "use `cudaFreeArray`",
                 MemoryKind::Pinned => "use `cudaFreeHost`",
                 MemoryKind::Registered => "use `cudaHostUnregister`",
                 MemoryKind::Heap => "memory that device code allocates is freed in device code",

@@ -3,6 +3,7 @@
 //! A method checks its arguments, and either does its work through the [`Engine`] or gives a
 //! [`Failure`]. [`Runtime::call`] surrounds each, and holds the error model.
 
+mod arrays;
 mod copy;
 mod device;
 mod events;
@@ -15,11 +16,13 @@ mod order;
 mod pools;
 pub mod registry;
 mod streams;
+mod textures;
 pub mod thread;
 mod variables;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use arrays::ChannelFormat;
 pub use copy::{CopyKind, Region};
 pub use device::VERSION;
 pub use exit::FOUND_ERRORS;
@@ -28,6 +31,7 @@ pub use launch::{LaunchRequest, LaunchStyle};
 use parking_lot::Mutex;
 pub use pools::PoolHandle;
 pub use streams::StreamHandle;
+pub use textures::Resource;
 
 use crate::{Context, Engine, Error, HostSite, Site};
 
@@ -36,6 +40,8 @@ pub struct Runtime {
     pub engine: Box<dyn Engine>,
     queues: Mutex<streams::Queues>,
     memory: Mutex<memory::Memory>,
+    arrays: Mutex<arrays::Arrays>,
+    objects: Mutex<textures::Objects>,
     pools: Mutex<pools::Pools>,
     variables: Mutex<Vec<variables::Loaded>>,
     device: Mutex<device::Choices>,
@@ -58,6 +64,8 @@ impl Runtime {
             queues: Mutex::new(streams::Queues::new(&*engine)?),
             engine,
             memory: Mutex::default(),
+            arrays: Mutex::default(),
+            objects: Mutex::default(),
             pools: Mutex::default(),
             variables: Mutex::default(),
             device: Mutex::default(),

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use warpnest_fatbin::notes;
 use warpnest_report::{Finding, Kind, Place, grouped};
 
-use super::{Ancestry, Frame, Trace, nested};
+use super::{Ancestry, Frame, TextureFault, Trace, nested};
 use crate::{Context, Error, Kernel, LaunchConfig, Limit, Refusal};
 
 /// The frame of an incident is the thread and the position where it happened; for those about a
@@ -38,6 +38,8 @@ pub enum Incident {
     Trap,
     /// A fault that no memory check explained first. Fatal.
     Fault { fault: HardwareFault, address: Option<u64> },
+    /// Fatal.
+    Texture(TextureFault),
     /// No thread can go on. Each entry is one thread of a group, the group's size, and where it
     /// waits, such as "a barrier". The grid's other blocks may have had no room to start. Fatal.
     Deadlock { waiting: Vec<(Frame, u32, &'static str)>, unstarted_blocks: u64 },
@@ -87,6 +89,7 @@ impl Context {
             Incident::Assertion { .. } => self.fail(Error::ASSERT),
             Incident::Trap | Incident::RunawayLaunches { .. } => self.fail(Error::LAUNCH_FAILURE),
             Incident::Fault { fault, .. } => self.fail(fault.error()),
+            Incident::Texture(fault) => self.fail(fault.error()),
             Incident::Deadlock { .. } => self.fail(Error::LAUNCH_TIMEOUT),
             Incident::Unsupported { .. } => self.defer(Error::NOT_SUPPORTED),
             _ => {}
@@ -154,6 +157,7 @@ impl Incident {
                     )
             }),
             Self::Fault { fault, address } => hardware_fault(context, trace, &by, *fault, *address),
+            Self::Texture(fault) => fault.explain(trace, &by),
             Self::Deadlock { waiting, unstarted_blocks } => {
                 deadlock(trace, waiting, *unstarted_blocks)
             }

@@ -6,6 +6,7 @@
 mod incident;
 mod nested;
 mod refusal;
+mod texture;
 mod trace;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use std::io::Write;
 pub use incident::{CONSTANT_WRITE_HELP, HardwareFault, Incident, sticky_note};
 use parking_lot::Mutex;
 pub(crate) use refusal::refused_launch;
+pub use texture::TextureFault;
 pub use trace::{Ancestry, Frame, ThreadIndex, Trace};
 use warpnest_report::{Finding, Policy, ReportFile, Severity, text};
 
