@@ -63,7 +63,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 /// Writes the empty report that was asked for.
 fn conclude_without_calls() -> Option<c_int> {
     match Settings::from_environment().and_then(|settings| Findings::new(&settings)) {
-        Ok(findings) => findings.conclude().then_some(FOUND_ERRORS),
+        Ok(findings) => findings.conclude(&Default::default()).then_some(FOUND_ERRORS),
         Err(error) => {
             say(&text::failure(&error));
             Some(CANNOT_START)

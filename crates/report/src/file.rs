@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::Finding;
+use crate::{Finding, Launches, page, sarif};
 
 #[derive(Debug)]
 pub struct ReportFile {
@@ -17,6 +17,8 @@ pub struct ReportFile {
 #[derive(Clone, Copy, Debug)]
 enum Form {
     Json,
+    Sarif,
+    Html,
 }
 
 impl ReportFile {
@@ -24,14 +26,23 @@ impl ReportFile {
     pub fn new(path: &Path) -> Result<Self, String> {
         let form = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("json") => Form::Json,
-            _ => return Err(format!("the report {} must end in .json", path.display())),
+            Some("sarif") => Form::Sarif,
+            Some("html") => Form::Html,
+            _ => {
+                return Err(format!(
+                    "the report {} must end in .json, .sarif or .html",
+                    path.display()
+                ));
+            }
         };
         Ok(Self { path: path.into(), form })
     }
 
-    pub fn write(&self, findings: &[Finding]) -> Result<(), String> {
+    pub fn write(&self, findings: &[Finding], launches: &Launches) -> Result<(), String> {
         let text = match self.form {
             Form::Json => format!("{:#}\n", json!({ "version": 1, "findings": findings })),
+            Form::Sarif => format!("{:#}\n", sarif::log(findings)),
+            Form::Html => page::page(findings, launches),
         };
         write_for_process(&self.path, text.as_bytes())
     }

@@ -74,6 +74,16 @@ kinds! {
     Leak "leak" Warning,
 }
 
+impl Kind {
+    /// What the kind means, an example and the usual fixes, in Markdown: its section of the manual.
+    pub fn explanation(self) -> &'static str {
+        let mut sections = include_str!("../../../docs/findings.md").split("\n## ");
+        let own =
+            sections.find_map(|section| section.strip_prefix(self.name())?.strip_prefix("\n\n"));
+        own.expect("the manual has a section for each kind")
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())

@@ -7,11 +7,15 @@
 mod file;
 mod finding;
 mod kind;
+mod launches;
+mod page;
 mod policy;
+mod sarif;
 mod source;
 pub mod text;
 
-pub use file::ReportFile;
+pub use file::{ReportFile, write_for_process};
 pub use finding::{Finding, Place, grouped};
 pub use kind::{Kind, Severity};
+pub use launches::{LaunchNode, Launches};
 pub use policy::Policy;

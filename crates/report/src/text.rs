@@ -61,11 +61,7 @@ pub fn summary(findings: &[Finding], omitted: u64) -> String {
     let Some(worst) = findings.iter().max_by_key(|finding| finding.severity) else {
         return String::new();
     };
-    let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
-        let count = findings.iter().filter(|finding| finding.severity == severity).count();
-        (count > 0).then(|| counted(count as u64, severity.name()))
-    });
-    let title = format!("warpnest found {}", counts.collect::<Vec<_>>().join(" and "));
+    let title = format!("warpnest found {}", tally(findings));
     let rows = findings.iter().map(|finding| {
         let Finding { kind, message, count, .. } = finding;
         let row = format!("{} x {kind}{}: {message}", grouped(*count), position(finding));
@@ -81,6 +77,15 @@ pub fn summary(findings: &[Finding], omitted: u64) -> String {
 /// An error of warpnest's own, such as a setting that it does not understand.
 pub fn failure(message: &str) -> String {
     render(Group::with_title(Level::ERROR.primary_title(format!("warpnest: {message}"))))
+}
+
+/// "2 errors and 1 warning", or "nothing wrong".
+pub(crate) fn tally(findings: &[Finding]) -> String {
+    let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
+        let count = findings.iter().filter(|finding| finding.severity == severity).count();
+        (count > 0).then(|| counted(count as u64, severity.name()))
+    });
+    counts.reduce(|errors, warnings| errors + " and " + &warnings).unwrap_or("nothing wrong".into())
 }
 
 /// "1 error", "2 errors"

@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use warpnest_report::text;
 
-use crate::findings::FindingId;
+use crate::findings::{FindingId, say};
+use crate::timeline::Timeline;
 use crate::{Allocations, Error, Findings, Limits, Model, Output, Settings};
 
 pub struct Context {
@@ -14,6 +16,8 @@ pub struct Context {
     pub findings: Findings,
     /// What device code has printed.
     pub output: Output,
+    /// If there is one, an engine records in it all that runs.
+    pub timeline: Option<Timeline>,
     limits: [AtomicU64; Limit::ALL.len()],
     fault: AtomicU32,
     fatal_finding: Mutex<Option<FindingId>>,
@@ -66,6 +70,7 @@ impl Limit {
 impl Context {
     pub fn new(settings: Settings, model: Model, findings: Findings) -> &'static Self {
         Box::leak(Box::new(Self {
+            timeline: Timeline::if_wanted(&settings),
             settings,
             model,
             allocations: Allocations::default(),
@@ -76,6 +81,15 @@ impl Context {
             fatal_finding: Mutex::new(None),
             deferred: AtomicU32::new(0),
         }))
+    }
+
+    /// Prints the counts, and writes the report and the trace. True if the run has failed.
+    pub fn conclude(&self) -> bool {
+        let timeline = self.timeline.as_ref();
+        let launches = timeline.map(|timeline| timeline.launches(self.portable_pending_launches()));
+        let traced = timeline.map_or(Ok(()), Timeline::write_trace);
+        let traced = traced.inspect_err(|error| say(&text::failure(error)));
+        self.findings.conclude(&launches.unwrap_or_default()) || traced.is_err()
     }
 
     /// The sticky error. Once it is set, running kernels should end and no other may start.

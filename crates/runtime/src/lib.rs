@@ -22,6 +22,9 @@ pub mod printf;
 mod settings;
 mod site;
 mod texture;
+#[cfg(test)]
+mod testing;
+pub mod timeline;
 
 pub use allocations::{Allocation, Allocations, MemoryKind};
 pub use context::{Context, Limit, NestedLimits};

@@ -98,7 +98,9 @@ impl Runtime {
                     grouped(end - allocation.end()),
                     allocation.describe()
                 );
-                Err(Failure::invalid(reason).about(&allocation).help("no byte was written"))
+                Err(Failure::invalid(reason)
+                    .about(&allocation)
+                    .help("the call did nothing; a size counts bytes, and must fit on both sides"))
             }
             Owner::Ours(allocation) => Ok(Some(allocation.kind)),
             Owner::Foreign { end: limit } if end <= limit => Ok(Some(MemoryKind::Device)),

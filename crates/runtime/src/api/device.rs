@@ -97,17 +97,14 @@ impl Runtime {
     /// What a request for a limit comes to.
     fn granted(&self, limit: Limit, value: u64) -> Outcome<u64> {
         let model = &self.context.model;
-        let too_late = |call| {
-            Failure::invalid(format!("a kernel that uses `{call}` has been launched already"))
-                .help("set the limit before the first launch")
+        let in_use = match limit {
+            Limit::MallocHeapSize => self.launches.used_heap.load(Ordering::Relaxed),
+            Limit::PrintfFifoSize => self.launches.used_printf.load(Ordering::Relaxed),
+            _ => false,
         };
         match limit {
-            Limit::MallocHeapSize if self.launches.used_heap.load(Ordering::Relaxed) => {
-                Err(too_late("malloc"))
-            }
-            Limit::PrintfFifoSize if self.launches.used_printf.load(Ordering::Relaxed) => {
-                Err(too_late("printf"))
-            }
+            // No finding: a library cannot know what the program has launched, except by trying.
+            _ if in_use => Err(Error::INVALID_VALUE.into()),
             Limit::MallocHeapSize | Limit::PrintfFifoSize if value > model.memory_bytes => {
                 Err(Error::MEMORY_ALLOCATION.into())
             }

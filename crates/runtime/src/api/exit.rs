@@ -32,7 +32,7 @@ impl Runtime {
             self.release_ordered_frees();
             self.report_leaks();
         }
-        self.context.findings.conclude()
+        self.context.conclude()
     }
 
     /// Says what was running when a signal came, and concludes the report.
@@ -47,7 +47,7 @@ impl Runtime {
             );
             say(&text::note(&title, &Site::Host(launch.site).places("launched here")));
         }
-        self.context.findings.conclude();
+        self.context.conclude();
     }
 
     /// False if it gave up.

@@ -233,7 +233,7 @@ fn hardware_fault(
 ) -> Finding {
     const NULL_PAGE_BYTES: u64 = 1 << 16;
     let name = &trace.frame.kernel.name;
-    let at = address.map(|address| format!(", {address:#x}")).unwrap_or_default();
+    let at = address.map(|address| format!(" ({address:#x})")).unwrap_or_default();
     let stack = context.limit(Limit::StackSize);
     let (kind, message) = match (fault, address) {
         (HardwareFault::StackOverflow, _) => {

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 pub(crate) use refusal::refused_launch;
 pub use texture::TextureFault;
 pub use trace::{Ancestry, Frame, ThreadIndex, Trace};
-use warpnest_report::{Finding, Policy, ReportFile, Severity, text};
+use warpnest_report::{Finding, Launches, Policy, ReportFile, Severity, text};
 
 use crate::Settings;
 
@@ -115,7 +115,7 @@ impl Findings {
         say(&text::finding(&finding));
         state.list.push(finding);
         // The last write, at exit, tells of a failure.
-        let _ = self.write_file(state);
+        let _ = self.write_file(state, &Launches::default());
         Some(FindingId(state.list.len() - 1))
     }
 
@@ -139,10 +139,10 @@ impl Findings {
     }
 
     /// Prints the counts and writes the report. True if the run has failed.
-    pub fn conclude(&self) -> bool {
+    pub fn conclude(&self, launches: &Launches) -> bool {
         let state = self.state.lock();
         say(&text::summary(&state.list, state.omitted));
-        let written = self.write_file(&state);
+        let written = self.write_file(&state, launches);
         if let Err(error) = &written {
             say(&text::failure(error));
         }
@@ -150,8 +150,8 @@ impl Findings {
         written.is_err() || state.omitted_error || state.list.iter().any(is_error)
     }
 
-    fn write_file(&self, state: &State) -> Result<(), String> {
-        self.file.as_ref().map_or(Ok(()), |file| file.write(&state.list))
+    fn write_file(&self, state: &State, launches: &Launches) -> Result<(), String> {
+        self.file.as_ref().map_or(Ok(()), |file| file.write(&state.list, launches))
     }
 }
 

@@ -72,7 +72,7 @@ impl Trace {
         let mut places = Site::Device(self.frame.location.clone()).places(label);
         if places.is_empty() {
             let kernel = Site::Device(self.frame.kernel.declaration().location.clone());
-            places.extend(kernel.place(format!("somewhere in this kernel: {label}")));
+            places.extend(kernel.place("somewhere in this kernel"));
         }
         places.extend(self.launches());
         places

@@ -16,7 +16,7 @@ const MOST_RECENT: usize = 64;
 const MOST_STACKS: usize = 1 << 16;
 
 /// A call stack of the host, or none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct HostSite(pub u32);
 
