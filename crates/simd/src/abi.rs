@@ -87,6 +87,8 @@ pub struct Metadata {
     pub memory: MemoryLayout,
     /// For each vector.
     pub frame_bytes: u32,
+    /// How far code may read, and write back, beyond shared and local memory.
+    pub slack_bytes: u32,
     pub stops: Vec<Stop>,
     pub calls: Vec<CallSite>,
     pub faults: Vec<FaultSite>,

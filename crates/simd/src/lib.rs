@@ -39,8 +39,8 @@ pub enum Error {
 /// Safe to call from several threads at once.
 pub fn compile(module: Module, options: &Options) -> Result<Object, Error> {
     let name = module.declaration().name.clone();
-    let (kernel, memory) = prepare::prepare(module, options)?;
-    let plan = plan::plan(kernel, options);
+    let (kernel, memory, lanes) = prepare::prepare(module, options)?;
+    let plan = plan::plan(kernel, lanes, options);
     let (text, metadata) = emit::emit(&plan, options)?;
     let elf = llvm::assemble(&name, &text, options)?;
     Object::link(&elf, abi::Metadata { memory, ..metadata })

@@ -39,6 +39,10 @@ impl Emitter<'_> {
             keep(this, old, lane);
         };
 
+        let pointer_of = |this: &mut Self, lane| {
+            let address = this.lane_of(address, lane);
+            this.pointer(space, address)
+        };
         let is_private = matches!(space, Space::Shared | Space::Local);
         match address {
             Indexed::Uniform(address) if self.lanes.width > 1 => {
@@ -50,13 +54,12 @@ impl Emitter<'_> {
                     this.text.load(ty, copy)
                 });
             }
+            _ if is_private => self.for_each_lane_unrolled(|this, lane| {
+                let pointer = pointer_of(this, lane);
+                apply_at(this, pointer, lane);
+            }),
             _ => self.for_each_lane(|this, lane| {
-                let address = this.lane_of(address, lane);
-                let pointer = this.pointer(space, address);
-                if is_private {
-                    return apply_at(this, pointer, lane);
-                }
-                let operands = operands_of(this, lane);
+                let (pointer, operands) = (pointer_of(this, lane), operands_of(this, lane));
                 let old = this.locked(op, space, pointer, &operands);
                 keep(this, old, lane);
             }),

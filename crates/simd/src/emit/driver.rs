@@ -16,6 +16,8 @@ use crate::{Error, Options};
 const FRAMES: Reg = Reg::argument(Ty::POINTER, "frames");
 const WHERE: Reg = Reg::argument(Ty::I64, "where");
 const MASK: Reg = Reg::argument(Ty::I64, "mask");
+/// Up to this size, the loop over vectors is unrolled, and tests of the thread index fold away.
+const UNROLLED_INSTRUCTIONS: usize = 128;
 const MOST_THREADS: u32 = 1024;
 /// Frames up to this size are on the stack, where LLVM may keep them in registers.
 const STACK_FRAME_BYTES: u32 = 16 << 10;
@@ -172,7 +174,9 @@ impl Driver<'_> {
             self.text.store(vector, counter);
             let finished = self.text.binary_const("mul nuw nsw", vector, width.into());
             let has_more = self.text.compare("icmp ult", finished, threads);
-            self.text.branch(has_more, Odds::Unknown, top, after);
+            let is_small =
+                most_vectors as usize * region.instructions().count() <= UNROLLED_INSTRUCTIONS;
+            self.text.loop_while(has_more, top, after, is_small && threads.as_constant().is_some());
 
             self.text.start(after);
             let stop = self.text.load(Ty::I32, next_stop);

@@ -5,14 +5,11 @@ use smallvec::{SmallVec, smallvec};
 use super::text::{Reg, Text, Ty};
 use crate::plan::shape::{Form, Lanes};
 
-/// As the last regular lane of a row that has no jump.
-pub const NO_JUMP: u64 = u32::MAX as u64;
-
 #[derive(Clone, Debug)]
 pub struct Held {
     pub form: Form,
-    /// Uniform: a scalar. Varying: a vector. Affine: each row's first value, and then, if the form
-    /// jumps, each row's last regular lane as an `i64`.
+    /// Uniform: a scalar. Varying: a vector. Otherwise: each row's first value, and then, if the
+    /// form has them, each row's last regular lane or key, as an `i64`.
     pub parts: SmallVec<[Reg; 2]>,
 }
 
@@ -30,9 +27,9 @@ impl Held {
         match form {
             Form::Uniform => smallvec![ty],
             Form::Varying => smallvec![ty.times(lanes.width)],
-            Form::Affine { .. } => {
-                let lasts = std::iter::repeat_n(Ty::I64, if form.jumps() { rows } else { 0 });
-                std::iter::repeat_n(ty, rows).chain(lasts).collect()
+            Form::Affine { .. } | Form::Swizzled { .. } => {
+                let extras = std::iter::repeat_n(Ty::I64, if form.has_extra() { rows } else { 0 });
+                std::iter::repeat_n(ty, rows).chain(extras).collect()
             }
         }
     }
@@ -47,13 +44,19 @@ impl Held {
         self.parts[if self.form == Form::Uniform { 0 } else { row as usize }]
     }
 
-    pub fn last_regular_lane(&self, row: u32) -> Option<Reg> {
-        self.form.jumps().then(|| self.parts[self.parts.len() / 2 + row as usize])
+    /// A row's last regular lane or its key.
+    pub fn extra(&self, row: u32) -> Option<Reg> {
+        self.form.has_extra().then(|| self.parts[self.parts.len() / 2 + row as usize])
+    }
+
+    /// The last regular lane or key of a row that is simply affine.
+    pub fn neutral_extra(form: Form) -> Reg {
+        Ty::I64.constant(if form.jumps() { u32::MAX.into() } else { 0 })
     }
 
     /// Whether no row jumps this time.
     pub fn is_regular(&self, text: &mut Text, lanes: Lanes) -> Reg {
-        let lasts = (0..lanes.rows()).filter_map(|row| self.last_regular_lane(row));
+        let lasts = (0..lanes.rows()).filter_map(|row| self.extra(row));
         lasts.fold(Ty::BOOL.constant(1), |all, last| {
             let is_whole = text.compare_const("icmp uge", last, (lanes.row - 1).into());
             text.binary("and", all, is_whole)
@@ -63,29 +66,51 @@ impl Held {
     pub fn vector(&self, text: &mut Text, lanes: Lanes) -> Reg {
         let (stride, jump) = match self.form {
             Form::Varying => return self.parts[0],
+            _ if self.ty() == Ty::BOOL => return self.predicates(text, lanes),
             Form::Uniform => return text.splat(self.parts[0], lanes.width),
             Form::Affine { stride, jump } => (stride as u64, jump as u64),
+            Form::Swizzled { stride } => (stride as u64, 0),
         };
         let spread = |text: &mut Text, scalars: &[Reg]| {
             let rows: Vec<Reg> =
                 scalars.iter().map(|&scalar| text.splat(scalar, lanes.row)).collect();
             text.concatenate(&rows)
         };
-        let (firsts, lasts) = self.parts.split_at(lanes.rows() as usize);
+        let (firsts, extras) = self.parts.split_at(lanes.rows() as usize);
         let mut vector = spread(text, firsts);
         let positions = (0..lanes.width).map(|lane| u64::from(lane % lanes.row));
         if stride != 0 {
-            let steps =
-                text.constants(self.ty(), positions.clone().map(|at| at.wrapping_mul(stride)));
+            let mut steps = text.constants(self.ty(), positions.clone());
+            if let Form::Swizzled { .. } = self.form {
+                let keys: Vec<Reg> =
+                    extras.iter().map(|&key| text.resize(key, self.ty(), false)).collect();
+                let keys = spread(text, &keys);
+                steps = text.binary("xor", steps, keys);
+            }
+            let steps = text.binary_const("mul", steps, stride);
             vector = text.binary("add", vector, steps);
         }
         if jump != 0 {
-            let (positions, lasts) = (text.constants(Ty::I64, positions), spread(text, lasts));
+            let (positions, lasts) = (text.constants(Ty::I64, positions), spread(text, extras));
             let has_jumped = text.compare("icmp ugt", positions, lasts);
             let jumped = text.binary_const("add", vector, jump);
             vector = text.select(has_jumped, jumped, vector);
         }
         vector
+    }
+
+    /// LLVM would build a vector of predicates one lane at a time.
+    fn predicates(&self, text: &mut Text, lanes: Lanes) -> Reg {
+        let (ty, row_bits) = (Ty::int(lanes.width), u64::MAX >> (64 - lanes.row));
+        let bits = (0..lanes.rows()).fold(ty.constant(0), |bits, row| {
+            let own = text.select(
+                self.first(row),
+                ty.constant(row_bits << (row * lanes.row)),
+                ty.constant(0),
+            );
+            text.binary("or", bits, own)
+        });
+        text.cast("bitcast", bits, Ty::BOOL.times(lanes.width))
     }
 
     /// The same value in a form that is at least as general.
@@ -94,11 +119,12 @@ impl Held {
             _ if form == self.form => self.clone(),
             Form::Varying => Self::varying(self.vector(text, lanes)),
             _ => {
-                assert_eq!(self.form.line().map(|line| line.0), form.line().map(|line| line.0));
+                assert_eq!(self.form.stride(), form.stride());
                 let firsts = (0..lanes.rows()).map(|row| self.first(row));
-                let lasts =
-                    (0..lanes.rows()).filter(|_| form.jumps()).map(|_| Ty::I64.constant(NO_JUMP));
-                Self { form, parts: firsts.chain(lasts).collect() }
+                let extras = (0..lanes.rows())
+                    .filter(|_| form.has_extra())
+                    .map(|_| Self::neutral_extra(form));
+                Self { form, parts: firsts.chain(extras).collect() }
             }
         }
     }

@@ -11,6 +11,7 @@ mod held;
 mod host;
 mod pure;
 mod text;
+mod transfer;
 mod value;
 mod warp;
 
@@ -192,6 +193,37 @@ impl Emitter<'_> {
         let has_more = self.text.compare_const("icmp ne", rest, 0);
         self.text.branch(has_more, Odds::Unknown, top, done);
         self.text.start(done);
+    }
+
+    /// As [`Self::for_each_lane`], for a short body: a full vector gets straight code.
+    fn for_each_lane_unrolled(&mut self, body: impl Fn(&mut Self, Reg)) {
+        if !self.options.optimize || self.lanes.width < 8 {
+            return self.for_each_lane(body);
+        }
+        let bits = self.text.mask_bits(self.mask);
+        let is_full = self.text.compare_const("icmp eq", bits, u64::MAX);
+        let in_eights = |this: &mut Self| {
+            let (counter, top, done) =
+                (this.text.alloca(Ty::I32, 1), this.text.label(), this.text.label());
+            this.text.store(Ty::I32.constant(0), counter);
+            this.text.jump(top);
+            this.text.start(top);
+            let first = this.text.load(Ty::I32, counter);
+            for lane in 0..8 {
+                let lane = this.text.binary_const("add nuw nsw", first, lane);
+                body(this, lane);
+            }
+            let next = this.text.binary_const("add nuw nsw", first, 8);
+            this.text.store(next, counter);
+            let has_more = this.text.compare_const("icmp ult", next, this.lanes.width.into());
+            this.text.loop_while(has_more, top, done, false);
+            this.text.start(done);
+            Vec::new()
+        };
+        self.choose(is_full, Odds::Unknown, in_eights, |this| {
+            this.for_each_lane(&body);
+            Vec::new()
+        });
     }
 
     /// Ends the whole block with a fault in `lane`.

@@ -3,10 +3,10 @@
 use std::mem::offset_of;
 
 use cranelift_entity::EntityRef;
-use warpnest_ir::{Cast, InstData, IntCompare, Op, Special};
+use warpnest_ir::{Cast, InstData, IntCompare, IntOp, Op, Special};
 
 use super::arithmetic::{compute, int_predicate};
-use super::held::{Held, NO_JUMP};
+use super::held::Held;
 use super::text::{Odds, Reg, Ty};
 use super::{Emitter, read_context};
 use crate::abi::Context;
@@ -44,16 +44,26 @@ impl Emitter<'_> {
         for row in 0..rows {
             held.parts.push(self.compute(&inst.op, &firsts(row), ty)?);
         }
-        for row in (0..rows).filter(|_| form.jumps()) {
-            held.parts.push(match inst.op {
-                Op::Cast(how @ (Cast::ZeroExtend | Cast::SignExtend)) => {
+        for row in (0..rows).filter(|_| form.has_extra()) {
+            let extra = match (&inst.op, form) {
+                (Op::Int(IntOp::Xor), Form::Swizzled { stride })
+                    if args.iter().all(|arg| !arg.form.has_extra()) =>
+                {
+                    let (first, bits) =
+                        (held.first(row), stride as u64 * u64::from(self.lanes.row - 1));
+                    held.parts[row as usize] = self.text.binary_const("and", first, !bits);
+                    let key = self.text.binary_const("and", first, bits);
+                    let key = self.text.binary_const("udiv", key, stride as u64);
+                    self.text.resize(key, Ty::I64, false)
+                }
+                (&Op::Cast(how @ (Cast::ZeroExtend | Cast::SignExtend)), Form::Affine { .. }) => {
                     self.last_lane_before_wrap(&args[0], row, how == Cast::SignExtend)
                 }
-                _ => args
-                    .iter()
-                    .find_map(|arg| arg.last_regular_lane(row))
-                    .unwrap_or(Ty::I64.constant(NO_JUMP)),
-            });
+                _ => {
+                    args.iter().find_map(|arg| arg.extra(row)).unwrap_or(Held::neutral_extra(form))
+                }
+            };
+            held.parts.push(extra);
         }
         Some(held)
     }

@@ -27,7 +27,11 @@ pub enum Odds {
 /// The metadata that [`Text`] refers to.
 pub const METADATA: &str = "!0 = !{}\n\
     !1 = !{!\"branch_weights\", i32 2000, i32 1}\n\
-    !2 = !{!\"branch_weights\", i32 1, i32 2000}\n";
+    !2 = !{!\"branch_weights\", i32 1, i32 2000}\n\
+    !3 = distinct !{!3, !4}\n\
+    !4 = !{!\"llvm.loop.unroll.full\"}\n\
+    !5 = distinct !{!5, !6}\n\
+    !6 = !{!\"llvm.loop.unroll.disable\"}\n";
 
 #[derive(Default)]
 pub struct Text {
@@ -86,6 +90,12 @@ impl Text {
             Odds::Unlikely => ", !prof !2",
         };
         self.line(format_args!("br {condition}, {yes}, {no}{weights}"));
+    }
+
+    /// A loop's back edge. LLVM unrolls the loop if and only if it is told to.
+    pub fn loop_while(&mut self, condition: Reg, top: Label, after: Label, unroll: bool) {
+        let hint = if unroll { 3 } else { 5 };
+        self.line(format_args!("br {condition}, {top}, {after}, !llvm.loop !{hint}"));
     }
 
     /// Pins down a value that may be undefined: LLVM would drop the code that branches on it.

@@ -2,9 +2,9 @@
 //!
 //! Region 0 starts the kernel, and region `n + 1` resumes after stop `n`.
 
-mod close_loops;
+pub mod close_loops;
 pub mod divergence;
-mod lanes;
+
 mod schedule;
 pub mod shape;
 pub mod stop;
@@ -54,8 +54,7 @@ pub struct SlotKind {
     pub is_per_block: bool,
 }
 
-pub fn plan(mut kernel: Function, options: &Options) -> Plan {
-    let lanes = lanes::choose(&kernel, options);
+pub fn plan(mut kernel: Function, lanes: Lanes, options: &Options) -> Plan {
     close_loops(&mut kernel);
     let size = |function: &Function| function.instructions().count();
     let budget = GROWTH * size(&kernel) + SMALL_KERNEL;

@@ -35,6 +35,11 @@ pub enum Form {
         stride: i64,
         jump: i64,
     },
+    /// Affine without a jump, but in another order, as `tid ^ key` is: lane `i` holds what lane
+    /// `i ^ key` would. The key is known at run time.
+    Swizzled {
+        stride: i64,
+    },
     Varying,
 }
 
@@ -47,12 +52,24 @@ impl Form {
         match self {
             Self::Uniform => Some((0, 0)),
             Self::Affine { stride, jump } => Some((stride, jump)),
-            Self::Varying => None,
+            Self::Swizzled { .. } | Self::Varying => None,
         }
     }
 
     pub fn jumps(self) -> bool {
         self.line().is_some_and(|(_, jump)| jump != 0)
+    }
+
+    /// Whether each row has a last regular lane or a key, besides its first value.
+    pub fn has_extra(self) -> bool {
+        self.jumps() || matches!(self, Self::Swizzled { .. })
+    }
+
+    pub fn stride(self) -> Option<i64> {
+        match self {
+            Self::Swizzled { stride } => Some(stride),
+            _ => self.line().map(|(stride, _)| stride),
+        }
     }
 
     pub fn is_flat(self) -> bool {
@@ -77,8 +94,8 @@ impl Shape {
 
     /// Forgets all but the alignment of the lanes.
     pub fn scattered(self) -> Self {
-        let (stride, jump) = self.form.line().unwrap_or_default();
-        Self { form: Form::Varying, zeros: self.zeros.min((stride | jump).trailing_zeros()) }
+        let steps = self.form.stride().unwrap_or(0) | self.form.line().map_or(0, |(_, jump)| jump);
+        Self { form: Form::Varying, zeros: self.zeros.min(steps.trailing_zeros()) }
     }
 
     /// What holds of a value that is, in all lanes at once, one or the other.
@@ -88,6 +105,8 @@ impl Shape {
             (Some((stride, a)), Some((same, b))) if stride == same && (a == 0 || b == 0) => {
                 Form::Affine { stride, jump: a + b }
             }
+            (None, Some((stride, 0))) if self.form == (Form::Swizzled { stride }) => self.form,
+            (Some((stride, 0)), None) if other.form == (Form::Swizzled { stride }) => other.form,
             _ => return self.scattered().join(other.scattered()),
         };
         Self { form, zeros: self.zeros.min(other.zeros) }
@@ -140,11 +159,40 @@ pub fn transfer(
         Some((0, 0)) if lanes.rows() == 1 => Form::Uniform,
         Some((stride, jump)) => Form::Affine { stride, jump },
         None => {
+            if let Some(shape) = swizzled(&inst.op, (from, ty), &args, lanes) {
+                return shape;
+            }
             args.iter_mut().for_each(|arg| arg.shape = arg.shape.scattered());
             Form::Varying
         }
     };
     Shape { form, zeros: zeros(&inst.op, &args).min(ty.bits()) }
+}
+
+/// The shape of `tid ^ key`, and of what would be affine if that were.
+fn swizzled(op: &Op, (from, ty): (Type, Type), args: &[Operand], lanes: Lanes) -> Option<Shape> {
+    let index = args.iter().position(|arg| !arg.shape.form.is_flat())?;
+    let (mut args, xor) = (args.to_vec(), Op::Int(IntOp::Xor));
+    let stride = match args[index].shape.form {
+        Form::Affine { stride, .. } if *op == xor && args[1 - index].shape.form.is_flat() => {
+            let bits = args[index].shape.lane_bits(lanes)?;
+            let key = &mut args[1 - index];
+            let below = key.constant.map_or(key.shape.zeros, |key| (key & !bits).trailing_zeros());
+            key.shape.zeros = if stride == 1 { below.max(lanes.row.ilog2()) } else { below };
+            stride
+        }
+        Form::Swizzled { stride } if ty != Type::I128 && !matches!(op, Op::Select) => {
+            args[index].shape.form = Form::Affine { stride, jump: 0 };
+            let others_are_flat = args.iter().filter(|arg| !arg.shape.form.is_flat()).count() == 1;
+            let (stride, 0) = line(op, from, &args, lanes).filter(|_| others_are_flat)? else {
+                return None;
+            };
+            ty.signed(stride as u64)
+        }
+        _ => return None,
+    };
+    (stride != 0)
+        .then(|| Shape { form: Form::Swizzled { stride }, zeros: zeros(op, &args).min(ty.bits()) })
 }
 
 fn line(op: &Op, from: Type, args: &[Operand], lanes: Lanes) -> Option<(i64, i64)> {

@@ -20,7 +20,7 @@ struct Open {
     /// How many threads it waits for, in whole warps; zero for the whole block.
     threads: u32,
     /// For each vector.
-    arrived: [u64; 32],
+    arrived: [u64; 64],
     /// `None` unless it counts.
     votes: Option<u32>,
 }
@@ -42,7 +42,7 @@ impl Barriers {
     ) {
         let mut arrive = |(id, threads): (u32, u32), mask: u64| {
             let index = self.open.iter().position(|open| open.id == id).unwrap_or_else(|| {
-                self.open.push(Open { id, threads, arrived: [0; 32], votes: None });
+                self.open.push(Open { id, threads, arrived: [0; 64], votes: None });
                 self.open.len() - 1
             });
             let open = &mut self.open[index];

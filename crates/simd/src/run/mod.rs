@@ -114,16 +114,20 @@ impl Block {
         let (metadata, threads) = (&code.metadata, launch.block.iter().product::<u32>());
         let sizes = [
             u64::from(metadata.memory.static_shared_bytes) + u64::from(launch.dynamic_shared_bytes),
-            u64::from(metadata.memory.local_bytes_per_thread) * u64::from(threads),
+            u64::from(metadata.memory.local_bytes_per_thread)
+                * u64::from(threads.next_multiple_of(metadata.width)),
             u64::from(metadata.frame_bytes) * u64::from(threads.div_ceil(metadata.width)),
         ];
         let [shared, local, frames] = sizes.map(|bytes| bytes.next_multiple_of(BASE_ALIGN.into()));
-        let bytes = frames + local + shared;
+        let slack = u64::from(metadata.slack_bytes.next_multiple_of(BASE_ALIGN));
+        // Shared memory is the likeliest to be overrun, so nothing follows it.
+        let local_offset = frames + slack;
+        let shared_offset = local_offset + local + if local == 0 { 0 } else { slack };
+        let bytes = shared_offset + shared + slack;
         let Some(start) = self.memory.reserve(bytes) else {
             return Outcome::Fault(Fault::OutOfMemory { bytes });
         };
-        // Shared memory is the likeliest to be overrun, so nothing follows it.
-        let (local_start, shared_start) = (start + frames, start + frames + local);
+        let (local_start, shared_start) = (start + local_offset, start + shared_offset);
 
         let mut session = Session {
             context: Context {

@@ -1,6 +1,9 @@
 //! Brings a kernel down to what the planner takes: one function of core operations, in which a
 //! thread knows only its rank, and shared and local memory are laid out.
 
+mod lanes;
+mod locals;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -11,6 +14,9 @@ use warpnest_ir::{
     Op, Space, Special, Type, Value, Values,
 };
 
+use self::lanes::choose_lanes;
+use self::locals::place_locals;
+use crate::plan::shape::Lanes;
 use crate::{BlockShape, Error, Options};
 
 /// As on sm_90, where cooperative groups keep scratch data there.
@@ -23,7 +29,10 @@ pub struct MemoryLayout {
     pub local_bytes_per_thread: u32,
 }
 
-pub fn prepare(mut module: Module, options: &Options) -> Result<(Function, MemoryLayout), Error> {
+pub fn prepare(
+    mut module: Module,
+    options: &Options,
+) -> Result<(Function, MemoryLayout, Lanes), Error> {
     flatten(&mut module, options.stack_bytes);
     let isa = warpnest_isa::Options { fuse_multiply_add: options.fuse_multiply_add };
     warpnest_isa::expand(module.body_mut(), isa).map_err(|lack| Error::Unsupported {
@@ -34,7 +43,10 @@ pub fn prepare(mut module: Module, options: &Options) -> Result<(Function, Memor
     let mut kernel = std::mem::take(module.body_mut());
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);
-    Ok((kernel, layout.sizes))
+    let lanes = choose_lanes(&kernel, options);
+    place_locals(&mut kernel, layout.sizes.local_bytes_per_thread, lanes.width, options.optimize);
+    simplify(&mut kernel);
+    Ok((kernel, layout.sizes, lanes))
 }
 
 struct Layout {
@@ -88,7 +100,7 @@ impl Layout {
         layout.shared.extend(dynamic.into_iter().map(|id| (id, end)));
         layout.sizes.static_shared_bytes = end as u32;
 
-        let (mut end, mut align) = (0u32, 1);
+        let (mut end, mut align) = (0u32, 4);
         for id in locals {
             let local = kernel.locals[id];
             layout.locals[id] = end.next_multiple_of(local.align);
@@ -109,14 +121,6 @@ impl Layout {
             }
             Op::ToGeneric(Space::Global | Space::Const | Space::Generic)
             | Op::FromGeneric(Space::Global | Space::Const | Space::Generic) => inst.args[0],
-            Op::ToGeneric(Space::Local) => {
-                let offset = self.own_local(builder, IntOp::Add, inst.args[0]);
-                builder.value(inst.op.clone(), &[offset], Type::I64)
-            }
-            Op::FromGeneric(Space::Local) => {
-                let offset = builder.value(inst.op.clone(), &inst.args, Type::I64);
-                self.own_local(builder, IntOp::Sub, offset)
-            }
             Op::IsInSpace(space) => self.is_in_space(builder, space, inst.args[0]),
             Op::Barrier(kind @ (Barrier::All | Barrier::Any)) => {
                 let (vote, how) = match kind {
@@ -127,27 +131,9 @@ impl Layout {
                 let count = builder.value(Op::Barrier(Barrier::Count), &args, Type::I32);
                 builder.compare_const(how, count, 0)
             }
-            _ if inst.op.access()?.space == Space::Local => {
-                let mut args = inst.args.clone();
-                let address = builder.resize(args[0], Type::I64, false);
-                args[0] = self.own_local(builder, IntOp::Add, address);
-                return Some(builder.inst(
-                    inst.op.clone(),
-                    &args,
-                    &builder.function.types(&inst.results),
-                ));
-            }
             _ => return None,
         };
         Some(smallvec![value])
-    }
-
-    /// Moves between an offset in the thread's local memory and one in that of the whole block.
-    fn own_local(&self, builder: &mut Builder, how: IntOp, offset: Value) -> Value {
-        let rank = builder.special(Special::ThreadRank);
-        let rank = builder.cast(Cast::ZeroExtend, rank, Type::I64);
-        let start = builder.int_const(IntOp::Mul, rank, self.sizes.local_bytes_per_thread.into());
-        builder.int(how, offset, start)
     }
 
     fn is_in_space(&self, builder: &mut Builder, space: Space, address: Value) -> Value {
@@ -160,10 +146,7 @@ impl Layout {
             }
             Space::Local => {
                 let offset = builder.value(Op::FromGeneric(space), &[address], Type::I64);
-                (
-                    self.own_local(builder, IntOp::Sub, offset),
-                    builder.i32(self.sizes.local_bytes_per_thread),
-                )
+                (offset, builder.i32(self.sizes.local_bytes_per_thread))
             }
             Space::Global | Space::Generic => {
                 let [shared, local] =

@@ -1,0 +1,162 @@
+//! Chooses how many threads run as one vector.
+//!
+//! A warp is right for most kernels, and the only choice for one that can tell. Otherwise two warps
+//! hide latency where there are registers for it, half a warp spills less where there are not, and
+//! single threads beat vectors that would mostly gather.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use warpnest_ir::analysis::{Cfg, Liveness};
+use warpnest_ir::{Access, Block, Function, Op, Order, Space, Value};
+
+use crate::plan::close_loops::close_loops;
+use crate::plan::divergence::{Divergence, Group};
+use crate::plan::shape::{Form, Lanes};
+use crate::plan::stop::Reason;
+use crate::{BlockShape, Options};
+
+const WARP: u32 = 32;
+/// With more rows than this, scalar code for each costs more than it saves.
+const MOST_ROWS: u32 = 4;
+/// How often a loop is taken to run.
+const TRIPS: f64 = 8.0;
+
+pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
+    let threads = options.shape.threads();
+    let warp =
+        lanes(threads.map_or(WARP, |threads| threads.next_power_of_two().min(WARP)), options.shape);
+    let has = |holds: fn(&Op) -> bool| {
+        kernel.instructions().any(|(_, inst)| holds(&kernel.insts[inst].op))
+    };
+    if warp.width == 1 || !options.optimize || has(can_tell_the_warp) || has_partial_barrier(kernel)
+    {
+        return warp;
+    }
+
+    let mut kernel = kernel.clone();
+    close_loops(&mut kernel);
+    let divergence = Divergence::new(&kernel, Group::Vector(warp), &SecondaryMap::new());
+    let (vector_cycles, scalar_cycles) = estimate_cycles(&kernel, &divergence);
+    if scalar_cycles < vector_cycles && !has(works_together) {
+        return lanes(1, options.shape);
+    }
+    let registers_bytes = if options.target.has_avx512() { 32 * 64 } else { 16 * 32 };
+    let live_bytes = live_bytes(&kernel, &divergence);
+    let fits = |width: &u32| width * live_bytes <= registers_bytes;
+    let is_whole =
+        |width: &u32| *width <= warp.width || threads.is_some_and(|threads| threads % width == 0);
+    let keeps_rows =
+        |width: &u32| *width <= warp.width || lanes(*width, options.shape).rows() >= warp.rows();
+    let width = [2 * WARP, warp.width].into_iter().filter(is_whole).filter(keeps_rows).find(fits);
+    lanes(width.unwrap_or(warp.width.min(WARP / 2)), options.shape)
+}
+
+fn lanes(width: u32, shape: BlockShape) -> Lanes {
+    let row = match shape {
+        BlockShape::Exact([x, y, z]) if y * z > 1 => width.min(1 << x.trailing_zeros()),
+        _ => width,
+    };
+    Lanes { width, row: if width / row > MOST_ROWS { width } else { row } }
+}
+
+/// Volatile shared memory is how old code relies on a warp's running in step.
+fn can_tell_the_warp(op: &Op) -> bool {
+    match op {
+        Op::Warp(_) | Op::ActiveMask => true,
+        Op::Load(access) | Op::Store(access) => {
+            access.order == Order::Volatile && access.space != Space::Global
+        }
+        _ => false,
+    }
+}
+
+/// Such a barrier counts warps.
+fn has_partial_barrier(kernel: &Function) -> bool {
+    let mut reasons = kernel.instructions().filter_map(|(_, inst)| Reason::of(kernel, inst));
+    reasons.any(|reason| matches!(reason, Reason::Barrier { .. }) && !reason.is_block_barrier())
+}
+
+/// Whether threads may depend on each other, so that they cannot run from start to end in turn.
+fn works_together(op: &Op) -> bool {
+    let is_shared = |access: &Access| access.space == Space::Shared || access.order != Order::Weak;
+    matches!(
+        op,
+        Op::Barrier(_) | Op::WaitForChildren | Op::Fence(..) | Op::ToGeneric(Space::Shared)
+    ) || op.access().is_some_and(is_shared)
+}
+
+/// The most bytes for each thread that are in vector registers at the top of an innermost loop.
+fn live_bytes(kernel: &Function, divergence: &Divergence) -> u32 {
+    let (loops, cfg) = (&divergence.loops, Cfg::new(kernel));
+    let liveness = Liveness::new(kernel, &cfg);
+    let innermost = loops
+        .all
+        .iter()
+        .filter(|&(id, data)| data.blocks.iter().all(|&block| loops.innermost(block) == Some(id)));
+    let bytes = |blocks: &[Block]| {
+        let mut used = EntitySet::new();
+        blocks
+            .iter()
+            .flat_map(|&block| kernel.uses_in(block))
+            .for_each(|value| _ = used.insert(value));
+        let live = liveness.live_in(blocks[0]).iter().chain(&kernel.blocks[blocks[0]].params);
+        let varying = live.filter(|&&value| {
+            used.contains(value) && divergence.shape(kernel, value).form == Form::Varying
+        });
+        varying.map(|&value| kernel.ty(value).bits() / 8).sum()
+    };
+    innermost.map(|(_, data)| bytes(&data.blocks)).max().unwrap_or(0)
+}
+
+/// Rough cycles for a warp as a vector, and as single threads.
+fn estimate_cycles(kernel: &Function, divergence: &Divergence) -> (f64, f64) {
+    let (cfg, loops) = (Cfg::new(kernel), &divergence.loops);
+    let from_memory = loaded_values(kernel, &cfg, divergence);
+    let (mut vector, mut scalar) = (0.0, 0.0);
+    for &block in divergence.order.iter().filter(|&&block| !kernel.blocks[block].cold) {
+        let runs = TRIPS.powi(loops.around(block).count() as i32);
+        // A vector loops for as long as its slowest lane does.
+        let is_uneven = loops
+            .around(block)
+            .any(|id| loops.all[id].latches.iter().any(|&latch| divergence.splits(kernel, latch)));
+        let vector_runs = if is_uneven { 2.0 * runs } else { runs };
+        for inst in kernel.blocks[block].insts.iter().map(|&inst| &kernel.insts[inst]) {
+            let (as_vector, as_threads) = match inst.op.access() {
+                Some(access)
+                    if access.space != Space::Local && from_memory.contains(inst.args[0]) =>
+                {
+                    (50.0 * f64::from(access.elements), 16.0 * f64::from(access.elements))
+                }
+                Some(_) => (2.0, 16.0),
+                None if matches!(inst.op, Op::Float(_)) => (1.0, 24.0),
+                None => (1.0, 6.0),
+            };
+            vector += vector_runs * as_vector;
+            scalar += runs * as_threads;
+        }
+    }
+    (vector, scalar)
+}
+
+/// The varying values that depend on memory. As addresses, they are rarely next to each other.
+fn loaded_values(kernel: &Function, cfg: &Cfg, divergence: &Divergence) -> EntitySet<Value> {
+    let mut loaded = EntitySet::new();
+    for &block in &cfg.order {
+        for &param in &kernel.blocks[block].params {
+            if cfg.incoming(kernel, param).into_iter().any(|value| loaded.contains(value)) {
+                loaded.insert(param);
+            }
+        }
+        for inst in kernel.blocks[block].insts.iter().map(|&inst| &kernel.insts[inst]) {
+            let is_loaded =
+                inst.op.access().is_some() || inst.args.iter().any(|&arg| loaded.contains(arg));
+            for &result in inst
+                .results
+                .iter()
+                .filter(|&&result| is_loaded && !divergence.is_uniform(kernel, result))
+            {
+                loaded.insert(result);
+            }
+        }
+    }
+    loaded
+}
