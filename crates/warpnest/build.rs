@@ -33,9 +33,6 @@ fn main() {
 
     let library = target_dir.join(target).join("release/libwarpnest_cudart.so");
     println!("cargo::rustc-env=WARPNEST_CARRIED_LIBRARY={}", library.display());
-    let sysroot = Command::new(variable("RUSTC")).args(["--print", "sysroot"]).output();
-    let sysroot = sysroot.expect("rustc can be started").stdout;
-    println!("cargo::rustc-env=WARPNEST_SYSROOT={}", String::from_utf8_lossy(&sysroot).trim_end());
     println!("cargo::rustc-cfg=carries_library");
 }
 

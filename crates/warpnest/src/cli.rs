@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use warpnest_report::Kind;
 use warpnest_runtime::{Check, Device, Limits};
 
 const EXAMPLES: &str = "\
@@ -40,6 +41,11 @@ pub enum Action {
     Cc {
         #[arg(value_name = "NVCC-ARGUMENTS", trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
+    },
+    /// Say what a kind of finding means, with an example and the usual fixes
+    Explain {
+        #[arg(value_parser = PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name())))]
+        kind: String,
     },
     /// What nvcc starts in the place of ptxas
     #[command(hide = true, disable_help_flag = true)]

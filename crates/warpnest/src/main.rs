@@ -21,6 +21,7 @@ use anyhow::{Context, Error, Result};
 use clap::CommandFactory;
 use cli::{Action, CacheAction, Cli};
 use warpnest_cache::Cache;
+use warpnest_report::Kind;
 
 fn main() -> ExitCode {
     let cli = Cli::read(env::args_os().collect()).unwrap_or_else(|error| error.exit());
@@ -42,6 +43,10 @@ fn act(action: Action) -> Result<ExitCode> {
         }
         Action::Cc { words } => return cc::main(&words),
         Action::Ptxas { real, words } => return cc::ptxas::main(&real, &words),
+        Action::Explain { kind } => {
+            let kind: Kind = kind.parse().map_err(Error::msg)?;
+            print(format_args!("{}\n", kind.explanation().trim_end()))?;
+        }
         Action::Doctor => return doctor::main(),
         Action::Cache { action } => {
             if let Some(CacheAction::Clear) = action {

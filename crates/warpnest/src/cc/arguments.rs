@@ -51,7 +51,7 @@ const WITHOUT_VALUE: &[(&str, &str)] = &[
     ("G", "device-debug"), ("lineinfo", "generate-line-info"), ("objtemp", "objdir-as-tempdir"),
     ("ewp", "extensible-whole-program"), ("dlto", "dlink-time-opt"), ("lto", "lto"),
     ("gen-opt-lto", "gen-opt-lto"), ("nodlink", "no-device-link"), ("dryrun", "dryrun"),
-    ("v", "verbose"), ("V", "version"), ("h", "help"), ("run", "run"),
+    ("g", "debug"), ("run", "run"),
 ];
 
 /// Options whose value may follow with nothing between, as in `-Iinclude`.

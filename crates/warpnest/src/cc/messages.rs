@@ -19,6 +19,9 @@ const REMOVED_PROPERTIES: [(&str, Option<&str>); 8] = [
     ("cooperativeMultiDeviceLaunch", None),
 ];
 
+const UNSYNCHRONIZED: [&str; 7] =
+    ["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__any", "__all", "__ballot"];
+
 /// The lines where nvcc found a store to `__constant__` memory.
 pub fn constant_stores(messages: &str) -> BTreeSet<SourceLine> {
     let store = |message: &str| {
@@ -54,6 +57,11 @@ pub fn advice(messages: &str) -> Vec<String> {
     }
     if messages.contains("texture is not a template") {
         advice.push("CUDA 12 removed texture references; use `cudaCreateTextureObject`".into());
+    }
+    for name in UNSYNCHRONIZED.iter().filter(|name| messages.contains(&format!("\"{name}\""))) {
+        advice.push(format!(
+            "CUDA 13 has no `{name}`; use `{name}_sync`, with the mask of lanes first"
+        ));
     }
     let unlinked = messages.split("undefined reference to `").skip(1);
     if unlinked.into_iter().any(is_driver_function) || missing_header(messages) == Some("nvrtc.h") {

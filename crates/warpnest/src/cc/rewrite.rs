@@ -2,7 +2,9 @@
 
 use std::path::{self, Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, ensure};
+use warpnest_fatbin::DEFAULT_ARCHITECTURE;
+use warpnest_runtime::{Model, Settings};
 
 use super::arguments::{Argument, Arguments, INPUT, Phase};
 use super::target::{self, Target};
@@ -25,7 +27,7 @@ pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>>
     }
     let phase = arguments.phase();
     let has_sources = arguments.sources().next().is_some();
-    let target = target_of(toolkit, arguments);
+    let target = target_of(toolkit, arguments)?;
 
     // Ours come first, since the first folder that has a header or a library wins.
     let mut words = vec![match phase {
@@ -41,7 +43,9 @@ pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>>
             words.push(format!("-isystem={}", utf8(&root.join("include"))?));
         }
         // Reports name host lines too.
-        words.push("-Xcompiler=-g1".into());
+        if !arguments.has_any(&["g"]) {
+            words.push("-Xcompiler=-g1".into());
+        }
         if !arguments.has_any(&["G", "lineinfo"]) {
             words.push("-lineinfo".into());
         }
@@ -60,10 +64,14 @@ pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>>
     Ok(words)
 }
 
-fn target_of(toolkit: &Toolkit, arguments: &Arguments) -> Target {
-    let gpu = toolkit.nvcc.local_architecture().unwrap_or(warpnest_fatbin::DEFAULT_ARCHITECTURE);
-    Target::requested(arguments, gpu)
-        .unwrap_or_else(|| Target::plain(toolkit.nvcc.default_architecture()))
+/// A model takes the place of the local GPU.
+fn target_of(toolkit: &Toolkit, arguments: &Arguments) -> Result<Target> {
+    let model = Settings::from_environment().map_err(Error::msg)?.model;
+    let gpu = match model {
+        Some(name) => Model::load(&name).map_err(Error::msg)?.architecture(),
+        None => toolkit.nvcc.local_architecture().unwrap_or(DEFAULT_ARCHITECTURE),
+    };
+    Ok(Target::requested(arguments, gpu).unwrap_or_else(|| Target::default_for(gpu)))
 }
 
 /// False if no input can hold relocatable code.

@@ -2,12 +2,14 @@
 //!
 //! The engines run the PTX. The machine code only tells how many registers each kernel has.
 
-use warpnest_fatbin::best_architecture;
 use warpnest_fatbin::reassemble::OLDEST_ARCHITECTURE;
+use warpnest_fatbin::{DEFAULT_ARCHITECTURE, best_architecture};
 
 use super::arguments::Arguments;
 
 pub const OPTIONS: [&str; 3] = ["arch", "code", "gencode"];
+/// CUDA 13 calls it sm_110.
+const RENAMED: u32 = 101;
 
 /// Architectures as nvcc names them after `sm_` or `compute_`: "90", "90a".
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,13 +31,13 @@ impl Target {
             let codes = words.skip_while(|word| *word != "code");
             offered.extend(Self::pairs(after_arch.nth(1).unwrap_or_default(), codes));
         }
-        offered.retain(|target| number(&target.ptx) >= OLDEST_ARCHITECTURE);
+        offered.retain(|target| !matches!(number(&target.ptx), ..OLDEST_ARCHITECTURE | RENAMED));
         let best = best_architecture(offered.iter().map(|target| number(&target.machine)), gpu)?;
         offered.into_iter().find(|target| number(&target.machine) == best)
     }
 
-    pub fn plain(architecture: u32) -> Self {
-        let name = architecture.max(OLDEST_ARCHITECTURE).to_string();
+    pub fn default_for(gpu: u32) -> Self {
+        let name = gpu.clamp(OLDEST_ARCHITECTURE, DEFAULT_ARCHITECTURE).to_string();
         Self { ptx: name.clone(), machine: name }
     }
 

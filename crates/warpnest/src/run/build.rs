@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
-use warpnest_cache::{Cache, Key};
+use warpnest_cache::{Cache, Folder, Key};
 
 use super::dependencies::Dependencies;
 use crate::cc::arguments::{Arguments, INPUT};
@@ -42,10 +42,12 @@ pub fn cached(toolkit: &Toolkit, arguments: &Arguments) -> Result<Option<PathBuf
         // We cannot tell which version nvcc saw, so no later run may find this build.
         key = key.add(format!("{started:?}"));
     }
-    let program =
-        cache.put_file(&key, &program).context("cannot store the program in the cache")?;
     cache.put(&request, &dependencies.to_bytes());
-    Ok(Some(program))
+    // Last, so that making room for another entry cannot evict it.
+    cache.put_file(&key, &program).map(Some).map_err(|error| {
+        let variable = Folder::Cache.variable();
+        anyhow!("cannot store the program in the cache: {error}\nhelp: {variable} moves the cache")
+    })
 }
 
 fn request_key(toolkit: &Toolkit, arguments: &Arguments) -> Result<Key> {

@@ -6,7 +6,6 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use warpnest_cache::{Cache, Key};
-use warpnest_fatbin::DEFAULT_ARCHITECTURE;
 use warpnest_fatbin::notes::TOOLS_LINK;
 
 use super::{add_program, wheels};
@@ -113,11 +112,7 @@ impl Nvcc {
         listed.chain([self.tools().join("../lib")]).collect()
     }
 
-    /// The architecture of this machine's GPU, or the default if that is older or there is none.
-    pub fn default_architecture(&self) -> u32 {
-        self.local_architecture().map_or(DEFAULT_ARCHITECTURE, |own| own.min(DEFAULT_ARCHITECTURE))
-    }
-
+    /// The architecture of this machine's GPU.
     pub fn local_architecture(&self) -> Option<u32> {
         // Asking starts the driver, which is slow; the answer holds until the machine restarts.
         ["/dev/nvidiactl", "/dev/dxg"].into_iter().find(|device| Path::new(device).exists())?;
