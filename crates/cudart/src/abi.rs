@@ -64,6 +64,11 @@ impl<T> Out<T> {
         Out(self.0.cast())
     }
 
+    /// What lies `offset` bytes into it.
+    pub fn field<U>(self, offset: usize) -> Out<U> {
+        Out(if self.is_null() { self.0 } else { self.0.wrapping_byte_add(offset) }.cast())
+    }
+
     /// For an argument that is read first.
     pub fn input(&self) -> In<T> {
         In(self.0)
@@ -71,7 +76,14 @@ impl<T> Out<T> {
 }
 
 impl<T> In<T> {
-    pub const NULL: Self = Self(std::ptr::null());
+    /// For a result that points into the runtime's own tables.
+    pub fn to(elements: &[T]) -> Self {
+        Self(elements.as_ptr())
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
 
     /// For a `void *` whose type depends on another argument.
     pub fn cast<U>(self) -> In<U> {

@@ -1,12 +1,13 @@
 //! Copies and fills. Each shape has one function that plans it, for streams and for graphs.
 
+use warpnest_runtime::api::graph::Work;
 use warpnest_runtime::api::{CopyKind, Failure, Outcome, Region, Runtime, StreamHandle};
-use warpnest_runtime::{Command, Error, Extent};
+use warpnest_runtime::{Error, Extent};
 
 use crate::abi::In;
 
-/// A checked copy or fill; `None` if it is empty.
-pub type Plan = Outcome<Option<Command>>;
+/// A checked copy or fill.
+pub type Plan = Outcome<Work>;
 
 /// `cudaPitchedPtr`
 #[derive(Clone, Copy, Default)]
@@ -55,7 +56,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(linear(runtime, to, from, bytes, kind)?, stream)
+        runtime.submit(stream, linear(runtime, to, from, bytes, kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind) {
@@ -65,7 +66,7 @@ exports! { runtime;
     #[ptsz(stream)]
     fn cudaMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
         let (to, from) = (Region::rows(to, to_pitch), Region::rows(from, from_pitch));
-        runtime.transfer_async(runtime.plan_copy(to, from, flat(width, height), kind)?, stream)
+        runtime.submit(stream, runtime.plan_copy(to, from, flat(width, height), kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpy3D(copy: In<BoxCopy>) {
@@ -73,7 +74,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpy3DAsync(copy: In<BoxCopy>, stream: StreamHandle) {
-        runtime.transfer_async(copy.read()?.plan(runtime)?, stream)
+        runtime.submit(stream, copy.read()?.plan(runtime)?)
     }
     #[ptds(stream)]
     fn cudaMemcpyToSymbol(symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind) {
@@ -81,7 +82,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpyToSymbolAsync(symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(to_symbol(runtime, symbol, from, bytes, offset, kind)?, stream)
+        runtime.submit(stream, to_symbol(runtime, symbol, from, bytes, offset, kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpyFromSymbol(to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind) {
@@ -89,7 +90,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpyFromSymbolAsync(to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(from_symbol(runtime, to, symbol, bytes, offset, kind)?, stream)
+        runtime.submit(stream, from_symbol(runtime, to, symbol, bytes, offset, kind)?)
     }
     fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64) {
         let kind = peers(runtime, to_device, from_device)?;
@@ -97,7 +98,7 @@ exports! { runtime;
     }
     fn cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: StreamHandle) {
         let kind = peers(runtime, to_device, from_device)?;
-        runtime.transfer_async(linear(runtime, to, from, bytes, kind)?, stream)
+        runtime.submit(stream, linear(runtime, to, from, bytes, kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpy3DPeer(copy: In<PeerBoxCopy>) {
@@ -105,7 +106,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpy3DPeerAsync(copy: In<PeerBoxCopy>, stream: StreamHandle) {
-        runtime.transfer_async(copy.read()?.plan(runtime)?, stream)
+        runtime.submit(stream, copy.read()?.plan(runtime)?)
     }
     // The attributes only permit more than stream order does.
     #[ptsz(stream)]
@@ -113,7 +114,7 @@ exports! { runtime;
         let copies = to.slice(count)?.iter().zip(from.slice(count)?).zip(sizes.slice(count)?);
         let plans = copies.map(|((&to, &from), &bytes)| linear(runtime, to, from, bytes, CopyKind::DEFAULT));
         let plans = plans.collect::<Outcome<Vec<_>>>()?;
-        plans.into_iter().try_for_each(|plan| runtime.transfer_async(plan, stream))
+        plans.into_iter().try_for_each(|plan| runtime.submit(stream, plan))
     }
 
     #[ptds(stream)]
@@ -122,7 +123,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemsetAsync(to: u64, value: u32, bytes: u64, stream: StreamHandle) {
-        runtime.transfer_async(runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?, stream)
+        runtime.submit(stream, runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?)
     }
     #[ptds(stream)]
     fn cudaMemset2D(to: u64, pitch: u64, value: u32, width: u64, height: u64) {
@@ -130,7 +131,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemset2DAsync(to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: StreamHandle) {
-        runtime.transfer_async(runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?, stream)
+        runtime.submit(stream, runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?)
     }
     #[ptds(stream)]
     fn cudaMemset3D(to: PitchedPtr, value: u32, extent: Extent) {
@@ -138,7 +139,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemset3DAsync(to: PitchedPtr, value: u32, extent: Extent, stream: StreamHandle) {
-        runtime.transfer_async(runtime.plan_fill(to.region([0; 3], extent)?, extent, value, 1)?, stream)
+        runtime.submit(stream, runtime.plan_fill(to.region([0; 3], extent)?, extent, value, 1)?)
     }
 }
 

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use warpnest_runtime::api::{
     Failure, LaunchRequest, LaunchStyle, Outcome, Runtime, StreamHandle, check_flags, thread,
 };
-use warpnest_runtime::{Command, Dim3, Error, Event, FuncAttributes, Kernel, Launch};
+use warpnest_runtime::{Dim3, Error, Event, FuncAttributes, Kernel, Launch};
 
 use crate::abi::{AttributeValue, In, Out};
 
@@ -120,7 +120,7 @@ fn launch(
     arguments: Arguments,
     stream: StreamHandle,
 ) -> Outcome {
-    runtime.submit(stream, Command::Launch(plan(runtime, function, request, arguments)?))
+    runtime.launch(stream, plan(runtime, function, request, arguments)?)
 }
 
 fn launch_extended(

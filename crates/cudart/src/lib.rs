@@ -15,6 +15,7 @@ mod abi;
 mod copy;
 mod device;
 mod doctor;
+mod graph;
 mod launch;
 mod memory;
 mod missing;

@@ -71,51 +71,19 @@ missing! {
         cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties
         cudaGetTextureObjectResourceViewDesc cudaMipmappedArrayGetMemoryRequirements
         cudaMipmappedArrayGetSparseProperties;
-    "this part of graphs":
-        cudaDeviceGetGraphMemAttribute cudaDeviceGraphMemTrim cudaDeviceSetGraphMemAttribute
-        cudaGraphAddChildGraphNode cudaGraphAddDependencies cudaGraphAddEmptyNode
-        cudaGraphAddEventRecordNode cudaGraphAddEventWaitNode cudaGraphAddHostNode
-        cudaGraphAddKernelNode cudaGraphAddMemAllocNode cudaGraphAddMemFreeNode
-        cudaGraphAddMemcpyNode cudaGraphAddMemcpyNode1D cudaGraphAddMemcpyNodeFromSymbol
-        cudaGraphAddMemcpyNodeToSymbol cudaGraphAddMemsetNode cudaGraphAddNode
-        cudaGraphChildGraphNodeGetGraph cudaGraphClone cudaGraphConditionalHandleCreate
-        cudaGraphCreate cudaGraphDebugDotPrint cudaGraphDestroy cudaGraphDestroyNode
-        cudaGraphEventRecordNodeGetEvent cudaGraphEventRecordNodeSetEvent
-        cudaGraphEventWaitNodeGetEvent cudaGraphEventWaitNodeSetEvent
-        cudaGraphExecChildGraphNodeSetParams cudaGraphExecDestroy
-        cudaGraphExecEventRecordNodeSetEvent cudaGraphExecEventWaitNodeSetEvent
-        cudaGraphExecGetFlags cudaGraphExecHostNodeSetParams cudaGraphExecKernelNodeSetParams
-        cudaGraphExecMemcpyNodeSetParams cudaGraphExecMemcpyNodeSetParams1D
-        cudaGraphExecMemcpyNodeSetParamsFromSymbol cudaGraphExecMemcpyNodeSetParamsToSymbol
-        cudaGraphExecMemsetNodeSetParams cudaGraphExecNodeSetParams cudaGraphExecUpdate
-        cudaGraphGetEdges cudaGraphGetNodes cudaGraphGetRootNodes cudaGraphHostNodeGetParams
-        cudaGraphHostNodeSetParams cudaGraphInstantiate cudaGraphInstantiateWithFlags
-        cudaGraphInstantiateWithParams cudaGraphInstantiateWithParams_ptsz
-        cudaGraphKernelNodeCopyAttributes cudaGraphKernelNodeGetAttribute
-        cudaGraphKernelNodeGetParams cudaGraphKernelNodeSetAttribute cudaGraphKernelNodeSetParams
-        cudaGraphLaunch cudaGraphLaunch_ptsz cudaGraphMemAllocNodeGetParams
-        cudaGraphMemFreeNodeGetParams cudaGraphMemcpyNodeGetParams cudaGraphMemcpyNodeSetParams
-        cudaGraphMemcpyNodeSetParams1D cudaGraphMemcpyNodeSetParamsFromSymbol
-        cudaGraphMemcpyNodeSetParamsToSymbol cudaGraphMemsetNodeGetParams
-        cudaGraphMemsetNodeSetParams cudaGraphNodeFindInClone cudaGraphNodeGetDependencies
-        cudaGraphNodeGetDependentNodes cudaGraphNodeGetEnabled cudaGraphNodeGetType
-        cudaGraphNodeSetEnabled cudaGraphNodeSetParams cudaGraphReleaseUserObject
-        cudaGraphRemoveDependencies cudaGraphRetainUserObject cudaGraphUpload cudaGraphUpload_ptsz
-        cudaStreamBeginCapture cudaStreamBeginCaptureToGraph cudaStreamBeginCaptureToGraph_ptsz
-        cudaStreamBeginCapture_ptsz cudaStreamEndCapture cudaStreamEndCapture_ptsz
-        cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_ptsz cudaStreamUpdateCaptureDependencies
-        cudaStreamUpdateCaptureDependencies_ptsz cudaThreadExchangeStreamCaptureMode
-        cudaUserObjectCreate cudaUserObjectRelease cudaUserObjectRetain;
-    "this part of managed memory and pools":
-        cudaLogsDumpToMemory cudaMemDiscardAndPrefetchBatchAsync
+    "conditional nodes, node attributes, user objects and dot files":
+        cudaGraphConditionalHandleCreate cudaGraphDebugDotPrint cudaGraphKernelNodeCopyAttributes
+        cudaGraphKernelNodeGetAttribute cudaGraphKernelNodeSetAttribute cudaGraphReleaseUserObject
+        cudaGraphRetainUserObject cudaUserObjectCreate cudaUserObjectRelease cudaUserObjectRetain;
+    "range queries, discards, some batches, and pools by location":
+        cudaMemDiscardAndPrefetchBatchAsync
         cudaMemDiscardAndPrefetchBatchAsync_ptsz cudaMemDiscardBatchAsync
         cudaMemDiscardBatchAsync_ptsz cudaMemGetDefaultMemPool cudaMemGetMemPool
         cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz cudaMemRangeGetAttribute
         cudaMemRangeGetAttributes cudaMemSetMemPool cudaMemcpy3DBatchAsync
         cudaMemcpy3DBatchAsync_ptsz;
-    "this query":
+    "logs, notifications and atomic capabilities":
         cudaDeviceGetHostAtomicCapabilities cudaDeviceGetP2PAtomicCapabilities
         cudaDeviceRegisterAsyncNotification cudaDeviceUnregisterAsyncNotification cudaLogsCurrent
-        cudaLogsDumpToFile cudaLogsRegisterCallback cudaLogsUnregisterCallback cudaStreamIsCapturing
-        cudaStreamIsCapturing_ptsz;
+        cudaLogsDumpToFile cudaLogsRegisterCallback cudaLogsUnregisterCallback cudaLogsDumpToMemory;
 }

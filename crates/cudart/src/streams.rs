@@ -1,7 +1,8 @@
 //! Streams, events and host functions.
 
-use warpnest_runtime::api::{Failure, Outcome, Runtime, StreamHandle, check_flags};
-use warpnest_runtime::{Command, Error, Event};
+use warpnest_runtime::api::graph::Work;
+use warpnest_runtime::api::{Failure, HostCall, Outcome, StreamHandle, check_flags};
+use warpnest_runtime::{Error, Event};
 
 use crate::abi::{AttributeValue, In, Out};
 
@@ -66,7 +67,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaLaunchHostFunc(stream: StreamHandle, function: HostFunction, data: u64) {
-        runtime.submit(stream, host_command(runtime, function, data)?)
+        runtime.submit(stream, host_work(function, data)?)
     }
     #[ptsz(stream)]
     fn cudaStreamAddCallback(stream: StreamHandle, callback: Callback, data: u64, flags: u32) {
@@ -103,7 +104,7 @@ exports! { runtime;
     }
 }
 
-pub fn host_command(runtime: &Runtime, function: HostFunction, data: u64) -> Outcome<Command> {
+pub fn host_work(function: HostFunction, data: u64) -> Outcome<Work> {
     let function = function.ok_or_else(|| Failure::invalid("the function is null"))?;
-    Ok(runtime.host_function(move || function(data)))
+    Ok(Work::Host(HostCall { function, data }))
 }

@@ -49,7 +49,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpy2DToArrayAsync(to: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(copy(runtime, End::Array(to, [x, y]), End::Memory(from, pitch), Amount::Rows(width, height), kind)?, stream)
+        runtime.submit(stream, copy(runtime, End::Array(to, [x, y]), End::Memory(from, pitch), Amount::Rows(width, height), kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpy2DFromArray(to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind) {
@@ -57,7 +57,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpy2DFromArrayAsync(to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(copy(runtime, End::Memory(to, pitch), End::Array(from, [x, y]), Amount::Rows(width, height), kind)?, stream)
+        runtime.submit(stream, copy(runtime, End::Memory(to, pitch), End::Array(from, [x, y]), Amount::Rows(width, height), kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpy2DArrayToArray(to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind) {
@@ -69,7 +69,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpyToArrayAsync(to: u64, x: u64, y: u64, from: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(copy(runtime, End::Array(to, [x, y]), End::Memory(from, bytes), Amount::Run(bytes), kind)?, stream)
+        runtime.submit(stream, copy(runtime, End::Array(to, [x, y]), End::Memory(from, bytes), Amount::Run(bytes), kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpyFromArray(to: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind) {
@@ -77,7 +77,7 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaMemcpyFromArrayAsync(to: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.transfer_async(copy(runtime, End::Memory(to, bytes), End::Array(from, [x, y]), Amount::Run(bytes), kind)?, stream)
+        runtime.submit(stream, copy(runtime, End::Memory(to, bytes), End::Array(from, [x, y]), Amount::Run(bytes), kind)?)
     }
     #[ptds(stream)]
     fn cudaMemcpyArrayToArray(to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind) {

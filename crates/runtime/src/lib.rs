@@ -21,9 +21,9 @@ mod output;
 pub mod printf;
 mod settings;
 mod site;
-mod texture;
 #[cfg(test)]
 mod testing;
+mod texture;
 pub mod timeline;
 
 pub use allocations::{Allocation, Allocations, MemoryKind};

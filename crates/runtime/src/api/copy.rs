@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use warpnest_report::grouped;
 
+use super::graph::Work;
 use super::memory::Owner;
 use super::streams::Patience;
 use super::{Failure, Outcome, Runtime, StreamHandle};
@@ -120,36 +121,36 @@ impl Runtime {
         Ok(Pitched { address, row_pitch, slice_pitch, kind })
     }
 
-    /// Checks a copy. `None` if there is nothing to copy.
+    /// Checks a copy.
     pub fn plan_copy(
         &self,
         to: Region,
         from: Region,
         extent: Extent,
         kind: CopyKind,
-    ) -> Outcome<Option<Command>> {
+    ) -> Outcome<Work> {
         kind.check(&[0, 1, 2, 3].map(CopyKind))?;
         if extent.bytes() == 0 {
-            return Ok(None);
+            return Ok(Work::Empty);
         }
         check_pitch(to.row_pitch.min(from.row_pitch), extent.width, Error::INVALID_PITCH_VALUE)?;
         let to = self.check_region("destination", to, extent)?;
         let from = self.check_region("source", from, extent)?;
         check_direction(to.kind, from.kind, kind)?;
         let transfer = Transfer { to, from, extent, staged: None, site: HostSite::here() };
-        Ok(Some(Command::Copy(Box::new(transfer))))
+        Ok(Work::Copy(Box::new(transfer)))
     }
 
-    /// Checks a fill. `None` if there is nothing to fill.
+    /// Checks a fill.
     pub fn plan_fill(
         &self,
         to: Region,
         extent: Extent,
         value: u32,
         element_bytes: u8,
-    ) -> Outcome<Option<Command>> {
+    ) -> Outcome<Work> {
         if extent.bytes() == 0 {
-            return Ok(None);
+            return Ok(Work::Empty);
         }
         if extent.height > 1 {
             check_pitch(to.row_pitch, extent.width, Error::INVALID_VALUE)?;
@@ -163,30 +164,19 @@ impl Runtime {
             return Err(Failure::invalid("the destination is not aligned to its elements"));
         }
         let fill = Fill { to, extent, value, element_bytes, site: HostSite::here() };
-        Ok(Some(Command::Fill(Box::new(fill))))
-    }
-
-    /// Queues a copy or a fill, if there is one.
-    pub fn transfer_async(&self, plan: Option<Command>, stream: StreamHandle) -> Outcome {
-        match plan {
-            Some(command) => self.submit(stream, command),
-            None => self.with_stream(stream, |_| ()),
-        }
+        Ok(Work::Fill(Box::new(fill)))
     }
 
     /// A copy or a fill with no `Async` in its name. It waits unless only the device takes part.
-    pub fn transfer(&self, plan: Option<Command>, handle: StreamHandle) -> Outcome {
-        let Some(command) = plan else { return Ok(()) };
-        let host_sees = |side: Pitched| side.kind.is_none_or(MemoryKind::is_host_accessible);
-        let waits = match &command {
-            Command::Copy(transfer) => host_sees(transfer.to) || host_sees(transfer.from),
-            Command::Fill(fill) => host_sees(fill.to),
-            _ => false,
-        };
-        if !waits {
-            return self.submit(handle, command);
-        }
+    pub fn transfer(&self, work: Work, handle: StreamHandle) -> Outcome {
         let stream = self.resolve(handle)?;
+        self.refuse_during_capture(stream, "a blocking copy or fill cannot be made")?;
+        let host_sees = |side: Pitched| side.kind.is_none_or(MemoryKind::is_host_accessible);
+        let command = match work {
+            Work::Copy(copy) if host_sees(copy.to) || host_sees(copy.from) => Command::Copy(copy),
+            Work::Fill(fill) if host_sees(fill.to) => Command::Fill(fill),
+            other => return self.perform(stream, other),
+        };
         self.enqueue(stream, command)?;
         self.await_stream(stream, Patience::Wait)
     }

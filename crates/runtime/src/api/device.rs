@@ -126,7 +126,7 @@ impl Runtime {
 
     /// Destroys all that the program has made. As on NVIDIA's runtime, a fault outlasts it.
     pub fn reset_device(&self) -> Outcome {
-        let _outlasts_the_reset = self.synchronize_device();
+        let _outlasts_the_reset = self.await_device();
         if self.context.fault().is_some() {
             return Ok(());
         }
@@ -138,6 +138,7 @@ impl Runtime {
         }
         events.into_iter().try_for_each(|event| self.destroy_event(Event(event)))?;
         self.forget_textures();
+        *self.graphs() = Default::default();
         self.free_everything();
         *self.pools.lock() = Default::default();
         *self.device.lock() = Choices::default();

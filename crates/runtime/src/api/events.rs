@@ -1,5 +1,6 @@
 //! Events.
 
+use super::graph::Work;
 use super::order::Point;
 use super::streams::Patience;
 use super::{Failure, Outcome, Runtime, StreamHandle, check_flags};
@@ -8,7 +9,7 @@ use crate::{Command, Error, Event, Stream, Target};
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
-/// A flag of recording and of waiting, which has a meaning during capture only.
+/// A flag of recording and of waiting, during capture: the event gets a node of its own.
 const EXTERNAL: u32 = 1;
 
 pub(super) struct EventState {
@@ -30,13 +31,22 @@ impl Runtime {
 
     pub fn destroy_event(&self, event: Event) -> Outcome {
         self.queues.lock().events.remove(event.0)?;
+        self.forget_captured(event);
         self.engine.destroy_event(event);
         Ok(())
     }
 
     pub fn record_event(&self, event: Event, handle: StreamHandle, flags: u32) -> Outcome {
         check_flags(flags, EXTERNAL)?;
-        self.record_in(self.resolve(handle)?, event)
+        self.queues.lock().events.get(event.0)?;
+        let stream = self.resolve(handle)?;
+        if flags == EXTERNAL {
+            self.capture(stream, Work::Record(event))
+        } else if self.capture_record(stream, event)? {
+            Ok(())
+        } else {
+            self.record_in(stream, event)
+        }
     }
 
     pub(super) fn record_in(&self, stream: Stream, event: Event) -> Outcome {
@@ -48,7 +58,15 @@ impl Runtime {
 
     pub fn wait_for_event(&self, handle: StreamHandle, event: Event, flags: u32) -> Outcome {
         check_flags(flags, EXTERNAL)?;
-        self.wait_in(self.resolve(handle)?, event)
+        let was_recorded = self.queues.lock().events.get(event.0)?.recorded.is_some();
+        let stream = self.resolve(handle)?;
+        if flags == EXTERNAL {
+            self.capture(stream, Work::Wait(event))
+        } else if self.capture_wait(stream, event, was_recorded)? {
+            Ok(())
+        } else {
+            self.wait_in(stream, event)
+        }
     }
 
     pub(super) fn wait_in(&self, stream: Stream, event: Event) -> Outcome {
@@ -70,6 +88,7 @@ impl Runtime {
 
     fn await_event(&self, event: Event, patience: Patience) -> Outcome {
         let recorded = self.queues.lock().events.get(event.0)?.recorded;
+        self.refuse_captured_event(event)?;
         self.await_point(Target::Event(event), recorded, patience)
     }
 

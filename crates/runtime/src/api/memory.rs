@@ -48,6 +48,16 @@ impl Runtime {
 
     /// Zero bytes give a null pointer.
     pub fn allocate(&self, kind: MemoryKind, bytes: u64, flags: u32) -> Outcome<u64> {
+        self.refuse_unless_relaxed("memory cannot be allocated")?;
+        self.create_allocation(kind, bytes, flags)
+    }
+
+    pub(super) fn create_allocation(
+        &self,
+        kind: MemoryKind,
+        bytes: u64,
+        flags: u32,
+    ) -> Outcome<u64> {
         if bytes == 0 {
             return Ok(0);
         }
@@ -111,9 +121,12 @@ impl Runtime {
             return Ok(());
         }
         self.check_free(address, kinds)?;
-        self.synchronize_device()?;
-        self.leave_pool(address);
-        self.retire(address, HostSite::here());
+        self.refuse_unless_relaxed("memory cannot be freed")?;
+        self.await_device()?;
+        if !self.free_graph_memory(address)? {
+            self.leave_pool(address);
+            self.retire(address, HostSite::here());
+        }
         Ok(())
     }
 
@@ -213,7 +226,7 @@ impl Runtime {
             return Err(Failure::misuse(Error::HOST_MEMORY_NOT_REGISTERED, reason));
         }
         self.check_free(address, &[MemoryKind::Registered])?;
-        self.synchronize_device()?;
+        self.await_device()?;
         self.forget_registration(address);
         Ok(())
     }

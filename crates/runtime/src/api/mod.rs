@@ -9,6 +9,7 @@ mod device;
 mod events;
 mod exit;
 mod failure;
+pub mod graph;
 mod handles;
 mod launch;
 mod memory;
@@ -30,7 +31,7 @@ pub use failure::{Failure, Outcome, check_flags};
 pub use launch::{LaunchRequest, LaunchStyle};
 use parking_lot::Mutex;
 pub use pools::PoolHandle;
-pub use streams::StreamHandle;
+pub use streams::{HostCall, StreamHandle};
 pub use textures::Resource;
 
 use crate::{Context, Engine, Error, HostSite, Site};
@@ -45,6 +46,8 @@ pub struct Runtime {
     pools: Mutex<pools::Pools>,
     variables: Mutex<Vec<variables::Loaded>>,
     device: Mutex<device::Choices>,
+    graphs: Mutex<graph::Graphs>,
+    has_captured: AtomicBool,
     launches: launch::History,
     /// Whether the program has waited since the context's fault.
     fault_is_visible: AtomicBool,
@@ -69,6 +72,8 @@ impl Runtime {
             pools: Mutex::default(),
             variables: Mutex::default(),
             device: Mutex::default(),
+            graphs: Mutex::default(),
+            has_captured: AtomicBool::new(false),
             launches: launch::History::default(),
             fault_is_visible: AtomicBool::new(false),
         })

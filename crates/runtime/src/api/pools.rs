@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use super::graph::Work;
 use super::handles::Handles;
 use super::{Failure, Outcome, Runtime, StreamHandle};
 use crate::{Command, Error, Event, HostSite, MemoryKind, Stream, Target};
@@ -145,6 +146,10 @@ impl Runtime {
         stream: StreamHandle,
     ) -> Outcome<u64> {
         self.with_stream(stream, |_| ())?;
+        if self.is_captured(self.resolve(stream)?)? {
+            let memory = self.allocate_for_graph(bytes)?;
+            return self.submit(stream, Work::Allocate(memory.clone())).map(|()| memory.address);
+        }
         let pools = self.pools.lock();
         let &Pool { kind, most_bytes, used, .. } = pools.pools.get(handle.0)?;
         drop(pools);
@@ -152,9 +157,9 @@ impl Runtime {
             return Err(Error::MEMORY_ALLOCATION.into());
         }
         // On a GPU, memory that is freed earlier in the stream could be used again at once.
-        let address = self.allocate(kind, bytes, 0).or_else(|_| {
+        let address = self.create_allocation(kind, bytes, 0).or_else(|_| {
             self.engine.synchronize(Target::Device)?;
-            self.allocate(kind, bytes, 0)
+            self.create_allocation(kind, bytes, 0)
         })?;
         let mut pools = self.pools.lock();
         pools.members.insert(address, (handle, bytes));
@@ -169,10 +174,17 @@ impl Runtime {
         if address == 0 {
             return Ok(());
         }
+        let stream = self.resolve(handle)?;
+        if self.is_captured(stream)? {
+            return self.capture(stream, self.plan_graph_free(address)?);
+        }
+        if self.free_graph_memory(address)? {
+            return Ok(());
+        }
         let from_pool = self.pools.lock().members.contains_key(&address);
         let kinds = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned];
         self.check_free(address, if from_pool { &kinds } else { &kinds[..1] })?;
-        self.queue_free(address, self.resolve(handle)?)
+        self.queue_free(address, stream)
     }
 
     fn queue_free(&self, address: u64, stream: Stream) -> Outcome {

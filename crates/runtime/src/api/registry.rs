@@ -119,6 +119,13 @@ impl Runtime {
         Ok(symbol.kernel.get_or_init(|| kernel))
     }
 
+    /// The reverse of [`Self::kernel`].
+    pub fn host_address(kernel: &Kernel) -> u64 {
+        let is_it =
+            |symbol: &Symbol| symbol.kernel.get().is_some_and(|&own| std::ptr::eq(own, kernel));
+        SYMBOLS.read().iter().find(|(_, symbol)| is_it(symbol)).map_or(0, |(&address, _)| address)
+    }
+
     /// The variable that a host address stands for. A managed one stands for itself.
     pub fn variable(&self, host_address: u64) -> Outcome<Allocation> {
         let symbol = SYMBOLS.read().get(&host_address).copied();

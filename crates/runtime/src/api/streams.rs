@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::events::EventState;
+use super::graph::Work;
 use super::handles::Handles;
 use super::order::{Point, Progress, Unawaited};
 use super::thread::OwnStream;
 use super::{Failure, Outcome, Runtime, check_flags, thread};
-use crate::{Command, Engine, Error, Event, Stream, Target};
+use crate::{Command, Engine, Error, Event, Launch, Stream, Target};
 
 /// `cudaStream_t`
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +33,13 @@ impl StreamHandle {
     pub fn or_per_thread(self) -> Self {
         if self == Self::NULL { Self::PER_THREAD } else { self }
     }
+}
+
+/// A function of the program's, with its argument.
+#[derive(Clone, Copy)]
+pub struct HostCall {
+    pub function: extern "C" fn(u64),
+    pub data: u64,
 }
 
 pub struct StreamState {
@@ -65,7 +73,7 @@ impl StreamState {
         Self { id, flags, priority, attributes: BTreeMap::new(), follows_legacy: 0 }
     }
 
-    fn is_blocking(&self) -> bool {
+    pub(super) fn is_blocking(&self) -> bool {
         self.flags & StreamHandle::NON_BLOCKING == 0
     }
 }
@@ -230,16 +238,26 @@ impl Runtime {
     }
 
     /// Carries out what an asynchronous call of the program asks for.
-    pub fn submit(&self, handle: StreamHandle, command: Command) -> Outcome {
+    pub fn submit(&self, handle: StreamHandle, work: Work) -> Outcome {
         let stream = self.resolve(handle)?;
-        match command {
-            Command::Copy(transfer) => self.start_copy(stream, transfer),
-            other => self.enqueue(stream, other).map(drop),
+        if self.is_captured(stream)? {
+            self.capture(stream, work)
+        } else {
+            self.perform(stream, work)
+        }
+    }
+
+    /// As [`Self::submit`], without making a node that is not needed.
+    pub fn launch(&self, handle: StreamHandle, launch: Launch) -> Outcome {
+        let stream = self.resolve(handle)?;
+        match self.is_captured(stream)? {
+            true => self.capture(stream, Work::kernel(launch)),
+            false => self.enqueue(stream, Command::Launch(launch)).map(drop),
         }
     }
 
     /// A command that calls the program's `function`, after printing what earlier kernels printed.
-    pub fn host_function(&self, function: impl Fn() + Send + Sync + 'static) -> Command {
+    pub(super) fn host_function(&self, function: impl Fn() + Send + Sync + 'static) -> Command {
         let context = self.context;
         Command::HostFunction(Arc::new(move || {
             context.output.flush();
@@ -253,15 +271,23 @@ impl Runtime {
         handle: StreamHandle,
         callback: impl Fn(Error) + Send + Sync + 'static,
     ) -> Outcome {
-        self.with_stream(handle, |_| ())?;
+        let stream = self.resolve(handle)?;
+        self.refuse_during_capture(stream, "a callback cannot be added")?;
         let callback = Callback { context: self.context, function: Some(callback).into() };
-        self.submit(handle, self.host_function(move || callback.run(Error::SUCCESS)))
+        self.enqueue(stream, self.host_function(move || callback.run(Error::SUCCESS))).map(drop)
     }
 
     pub fn synchronize_device(&self) -> Outcome {
+        self.refuse_during_any_capture("the whole device cannot be waited for")?;
+        self.await_device()
+    }
+
+    pub(super) fn await_device(&self) -> Outcome {
+        let unused = self.take_idle_graph_memory(false);
         let ticket = self.queues.lock().ticket;
         self.engine.synchronize(Target::Device)?;
         self.release_ordered_frees();
+        self.retire_all(unused);
         let verdict = self.after_waiting();
         self.queues.lock().reach_everywhere(ticket);
         verdict
@@ -276,6 +302,7 @@ impl Runtime {
     }
 
     pub(super) fn await_stream(&self, stream: Stream, patience: Patience) -> Outcome {
+        self.refuse_during_capture(stream, "the host cannot wait for it")?;
         let mut queues = self.queues.lock();
         let point = Point { stream: queues.order(&*self.engine, stream)?, ticket: queues.ticket };
         drop(queues);

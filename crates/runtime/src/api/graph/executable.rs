@@ -1,0 +1,227 @@
+//! Instantiated graphs: a snapshot of the nodes, in an order that respects their dependencies.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use indexmap::IndexMap;
+
+use super::{GraphHandle, Graphs, NodeHandle, Work};
+use crate::api::{Failure, Outcome, Runtime, StreamHandle};
+use crate::{Command, Error, Event, Stream};
+
+/// `cudaGraphExec_t`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct ExecutableHandle(pub u64);
+
+// `cudaGraphInstantiateFlags`
+const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const DEVICE_LAUNCH: u64 = 4;
+
+pub(super) struct Executable {
+    plan: Plan,
+    flags: u64,
+    /// Launches of one executable follow each other, whatever their streams.
+    finished: Event,
+}
+
+struct Plan {
+    steps: IndexMap<NodeHandle, Step>,
+    order: Vec<usize>,
+}
+
+struct Step {
+    work: Work,
+    /// Indices of steps.
+    dependencies: Vec<usize>,
+    child: Option<Plan>,
+    enabled: bool,
+}
+
+/// `cudaGraphExecUpdateResult`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateError {
+    TopologyChanged = 2,
+    NodeTypeChanged = 3,
+}
+
+impl Graphs {
+    fn plan(&self, graph: GraphHandle) -> Outcome<Plan> {
+        let nodes = self.graphs.get(graph.0)?;
+        let steps = nodes.iter().map(|(&handle, node)| {
+            let dependencies = node.dependencies.iter().filter_map(|old| nodes.get_index_of(old));
+            let (work, child) = (node.work.clone(), self.child_plan(&node.work)?);
+            Ok((handle, Step { work, dependencies: dependencies.collect(), child, enabled: true }))
+        });
+        let steps = steps.collect::<Outcome<IndexMap<_, _>>>()?;
+        let order = sorted(&steps).ok_or_else(|| Failure::invalid("the graph has a cycle"))?;
+        Ok(Plan { steps, order })
+    }
+
+    fn child_plan(&self, work: &Work) -> Outcome<Option<Plan>> {
+        if let Work::Child(child) = work { self.plan(*child).map(Some) } else { Ok(None) }
+    }
+
+    fn step(&mut self, executable: ExecutableHandle, node: NodeHandle) -> Outcome<&mut Step> {
+        let step = self.executables.get_mut(executable.0)?.plan.find(node);
+        step.ok_or_else(|| {
+            Failure::invalid("the node was not in the graph when it was instantiated")
+        })
+    }
+
+    pub fn set_step(
+        &mut self,
+        executable: ExecutableHandle,
+        node: NodeHandle,
+        work: Work,
+    ) -> Outcome {
+        let child = self.child_plan(&work)?;
+        let step = self.step(executable, node)?;
+        step.work.check_same_type(&work)?;
+        (step.work, step.child) = (work, child);
+        Ok(())
+    }
+
+    pub fn is_enabled(
+        &mut self,
+        executable: ExecutableHandle,
+        node: NodeHandle,
+    ) -> Outcome<&mut bool> {
+        Ok(&mut self.step(executable, node)?.enabled)
+    }
+
+    pub fn flags(&self, executable: ExecutableHandle) -> Outcome<u64> {
+        Ok(self.executables.get(executable.0)?.flags)
+    }
+
+    /// Takes each node's work from its place in `graph`, if that has the same shape. Programs try
+    /// this and instantiate again if it fails, so a mismatch is no finding.
+    pub fn update(
+        &mut self,
+        executable: ExecutableHandle,
+        graph: GraphHandle,
+    ) -> Outcome<Result<(), UpdateError>> {
+        let new = self.plan(graph)?;
+        let old = &mut self.executables.get_mut(executable.0)?.plan;
+        Ok(old.compare(&new).map(|()| old.take_work(new)))
+    }
+}
+
+/// Each step after its dependencies, and otherwise as they were created. `None` for a cycle.
+fn sorted(steps: &IndexMap<NodeHandle, Step>) -> Option<Vec<usize>> {
+    let mut awaited: Vec<_> = steps.values().map(|step| step.dependencies.len()).collect();
+    let mut dependents = vec![Vec::new(); steps.len()];
+    for (index, step) in steps.values().enumerate() {
+        step.dependencies.iter().for_each(|&earlier| dependents[earlier].push(index));
+    }
+    let mut ready: BinaryHeap<_> =
+        (0..steps.len()).filter(|&i| awaited[i] == 0).map(Reverse).collect();
+    let mut order = Vec::new();
+    while let Some(Reverse(index)) = ready.pop() {
+        order.push(index);
+        for &later in &dependents[index] {
+            awaited[later] -= 1;
+            ready.extend((awaited[later] == 0).then_some(Reverse(later)));
+        }
+    }
+    (order.len() == steps.len()).then_some(order)
+}
+
+impl Plan {
+    fn find(&mut self, node: NodeHandle) -> Option<&mut Step> {
+        if self.steps.contains_key(&node) {
+            return self.steps.get_mut(&node);
+        }
+        self.steps.values_mut().find_map(|step| step.child.as_mut()?.find(node))
+    }
+
+    fn compare(&self, new: &Self) -> Result<(), UpdateError> {
+        if self.steps.len() != new.steps.len() {
+            return Err(UpdateError::TopologyChanged);
+        }
+        self.steps.values().zip(new.steps.values()).try_for_each(|(old, new)| {
+            if old.dependencies != new.dependencies {
+                return Err(UpdateError::TopologyChanged);
+            }
+            old.work.check_same_type(&new.work).map_err(|_| UpdateError::NodeTypeChanged)?;
+            old.child.iter().zip(&new.child).try_for_each(|(old, new)| old.compare(new))
+        })
+    }
+
+    fn take_work(&mut self, new: Self) {
+        for (old, new) in self.steps.values_mut().zip(new.steps.into_values()) {
+            old.work = new.work;
+            old.child.iter_mut().zip(new.child).for_each(|(old, new)| old.take_work(new));
+        }
+    }
+
+    fn flatten(&self, list: &mut Vec<Work>) {
+        for step in self.order.iter().map(|&index| &self.steps[index]).filter(|step| step.enabled) {
+            match &step.child {
+                Some(child) => child.flatten(list),
+                None => list.push(step.work.clone()),
+            }
+        }
+    }
+}
+
+impl Runtime {
+    pub fn instantiate(&self, graph: GraphHandle, flags: u64) -> Outcome<ExecutableHandle> {
+        if flags & DEVICE_LAUNCH != 0 {
+            return Err(Failure::unsupported("it lacks graphs that device code launches"));
+        }
+        let mut graphs = self.graphs();
+        let plan = graphs.plan(graph)?;
+        let handle = graphs.new_handle();
+        let finished = self.engine.create_event(false)?;
+        graphs.executables.insert(handle, Executable { plan, flags, finished });
+        Ok(ExecutableHandle(handle))
+    }
+
+    pub fn destroy_executable(&self, handle: ExecutableHandle) -> Outcome {
+        let executable = self.graphs().executables.remove(handle.0)?;
+        self.engine.destroy_event(executable.finished);
+        Ok(())
+    }
+
+    pub fn launch_graph(&self, handle: ExecutableHandle, stream: StreamHandle) -> Outcome {
+        let stream = self.resolve(stream)?;
+        self.refuse_during_capture(stream, "a graph cannot be launched")?;
+        let mut list = Vec::new();
+        let graphs = self.graphs();
+        let &Executable { ref plan, flags, finished } = graphs.executables.get(handle.0)?;
+        plan.flatten(&mut list);
+        drop(graphs);
+        let is_held = |work: &Work| matches!(work, Work::Allocate(memory) if memory.is_live());
+        if flags & AUTO_FREE_ON_LAUNCH == 0 && list.iter().any(is_held) {
+            return Err(Failure::misuse(
+                Error::INVALID_VALUE,
+                "what its last launch allocated is not freed",
+            ));
+        }
+        self.enqueue(stream, Command::Wait(finished))?;
+        list.into_iter().try_for_each(|work| self.perform(stream, work))?;
+        self.enqueue(stream, Command::Record(finished)).map(drop)
+    }
+
+    /// Queues the work in a stream that is not being captured.
+    pub(in crate::api) fn perform(&self, stream: Stream, work: Work) -> Outcome {
+        let command = match work {
+            Work::Kernel(node) => Command::Launch(node.launch.clone()),
+            Work::Fill(fill) => Command::Fill(fill),
+            Work::Host(call) => self.host_function(move || (call.function)(call.data)),
+            Work::Copy(transfer) => return self.start_copy(stream, transfer),
+            Work::Wait(event) => return self.wait_in(stream, event),
+            Work::Record(event) => return self.record_in(stream, event),
+            Work::Free(address) => return self.free_graph_memory(address).map(drop),
+            Work::Allocate(memory) => {
+                memory.come_to_life();
+                return Ok(());
+            }
+            Work::Child(_) | Work::Empty => {
+                return self.queues.lock().streams.get(stream.0).map(drop);
+            }
+        };
+        self.enqueue(stream, command).map(drop)
+    }
+}

@@ -1,0 +1,266 @@
+//! Graphs, once for both engines.
+//!
+//! A graph is data. Launching one queues its nodes in one stream, each after its dependencies,
+//! which CUDA allows since it promises no concurrency between nodes.
+
+mod capture;
+mod executable;
+mod memory;
+
+use std::sync::Arc;
+
+pub use capture::{CaptureInfo, CaptureMode};
+pub use executable::{ExecutableHandle, UpdateError};
+use indexmap::IndexMap;
+pub use memory::GraphAllocation;
+
+use super::handles::Handles;
+use super::{Failure, HostCall, Outcome, Runtime};
+use crate::{Error, Event, Fill, Launch, Transfer};
+
+/// `cudaGraph_t`
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct GraphHandle(pub u64);
+
+/// `cudaGraphNode_t`
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct NodeHandle(pub u64);
+
+/// What a node does, or an asynchronous call asks for.
+#[derive(Clone)]
+pub enum Work {
+    Kernel(Arc<KernelNode>),
+    Copy(Box<Transfer>),
+    Fill(Box<Fill>),
+    Host(HostCall),
+    /// The node owns the graph.
+    Child(GraphHandle),
+    Empty,
+    Wait(Event),
+    Record(Event),
+    Allocate(Arc<GraphAllocation>),
+    Free(u64),
+}
+
+/// It does not move, so that the program can be given pointers to its arguments.
+pub struct KernelNode {
+    pub launch: Launch,
+    /// The address of each argument.
+    pub arguments: std::sync::OnceLock<Vec<u64>>,
+}
+
+impl Work {
+    pub fn kernel(launch: Launch) -> Self {
+        Self::Kernel(Arc::new(KernelNode { launch, arguments: Default::default() }))
+    }
+
+    /// `cudaGraphNodeType`
+    pub fn type_number(&self) -> u32 {
+        match self {
+            Self::Kernel(_) => 0,
+            Self::Copy(_) => 1,
+            Self::Fill(_) => 2,
+            Self::Host(_) => 3,
+            Self::Child(_) => 4,
+            Self::Empty => 5,
+            Self::Wait(_) => 6,
+            Self::Record(_) => 7,
+            Self::Allocate(_) => 10,
+            Self::Free(_) => 11,
+        }
+    }
+
+    fn check_same_type(&self, new: &Self) -> Outcome {
+        match self.type_number() == new.type_number() {
+            true => Ok(()),
+            false => Err(Failure::invalid("the node is of another type")),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Node {
+    work: Work,
+    dependencies: Vec<NodeHandle>,
+    /// The node that it is a clone of.
+    original: Option<NodeHandle>,
+}
+
+/// In the order of their creation.
+type Nodes = IndexMap<NodeHandle, Node>;
+
+pub struct Graphs {
+    graphs: Handles<Nodes>,
+    owners: Handles<GraphHandle>,
+    executables: Handles<executable::Executable>,
+    captures: capture::Captures,
+    memory: memory::GraphMemory,
+    last_handle: u64,
+}
+
+impl Default for Graphs {
+    fn default() -> Self {
+        Self {
+            graphs: Handles::new("graph", Error::INVALID_VALUE),
+            owners: Handles::new("graph node", Error::INVALID_VALUE),
+            executables: Handles::new("executable graph", Error::INVALID_VALUE),
+            captures: Default::default(),
+            memory: Default::default(),
+            last_handle: 0x10_0000,
+        }
+    }
+}
+
+impl Runtime {
+    /// Building a graph involves no engine, so it is done on the table itself.
+    pub fn graphs(&self) -> parking_lot::MutexGuard<'_, Graphs> {
+        self.graphs.lock()
+    }
+}
+
+impl Graphs {
+    fn new_handle(&mut self) -> u64 {
+        self.last_handle += 16;
+        self.last_handle
+    }
+
+    pub fn create(&mut self) -> GraphHandle {
+        let handle = self.new_handle();
+        self.graphs.insert(handle, Nodes::new());
+        GraphHandle(handle)
+    }
+
+    pub fn destroy(&mut self, graph: GraphHandle) -> Outcome {
+        self.graphs.remove(graph.0)?.into_iter().try_for_each(|(handle, node)| {
+            self.owners.remove(handle.0)?;
+            self.discard(node.work)
+        })
+    }
+
+    fn discard(&mut self, work: Work) -> Outcome {
+        if let Work::Child(child) = work { self.destroy(child) } else { Ok(()) }
+    }
+
+    /// Gives a child node a graph of its own.
+    fn adopt(&mut self, work: Work) -> Outcome<Work> {
+        if let Work::Child(child) = work {
+            self.duplicate(child).map(Work::Child)
+        } else {
+            Ok(work)
+        }
+    }
+
+    pub fn duplicate(&mut self, graph: GraphHandle) -> Outcome<GraphHandle> {
+        let originals = self.graphs.get(graph.0)?.clone();
+        let clone = self.create();
+        let handles = originals.values().map(|node| self.add(clone, &[], node.work.clone()));
+        let handles = handles.collect::<Outcome<Vec<_>>>()?;
+        let twin = |old: &NodeHandle| originals.get_index_of(old).map(|index| handles[index]);
+        for (node, (&original, old)) in self.graphs.get_mut(clone.0)?.values_mut().zip(&originals) {
+            node.original = Some(original);
+            node.dependencies = old.dependencies.iter().filter_map(twin).collect();
+        }
+        Ok(clone)
+    }
+
+    pub fn find_in_clone(&self, original: NodeHandle, clone: GraphHandle) -> Outcome<NodeHandle> {
+        let found =
+            self.graphs.get(clone.0)?.iter().find(|(_, node)| node.original == Some(original));
+        Ok(*found.ok_or(Error::INVALID_VALUE)?.0)
+    }
+
+    fn check_members(&self, graph: GraphHandle, nodes: &[NodeHandle]) -> Outcome {
+        self.graphs.get(graph.0)?;
+        nodes.iter().try_for_each(|node| match *self.owners.get(node.0)? == graph {
+            true => Ok(()),
+            false => Err(Failure::invalid("a node belongs to another graph")),
+        })
+    }
+
+    pub fn add(
+        &mut self,
+        graph: GraphHandle,
+        dependencies: &[NodeHandle],
+        work: Work,
+    ) -> Outcome<NodeHandle> {
+        self.check_members(graph, dependencies)?;
+        let node =
+            Node { work: self.adopt(work)?, dependencies: dependencies.into(), original: None };
+        let handle = NodeHandle(self.new_handle());
+        self.graphs.get_mut(graph.0)?.insert(handle, node);
+        self.owners.insert(handle.0, graph);
+        Ok(handle)
+    }
+
+    pub fn remove(&mut self, node: NodeHandle) -> Outcome {
+        let graph = self.owners.remove(node.0)?;
+        let nodes = self.graphs.get_mut(graph.0)?;
+        nodes.values_mut().for_each(|other| other.dependencies.retain(|&old| old != node));
+        nodes.shift_remove(&node).map_or(Ok(()), |removed| self.discard(removed.work))
+    }
+
+    fn node(&mut self, node: NodeHandle) -> Outcome<&mut Node> {
+        let graph = *self.owners.get(node.0)?;
+        Ok(&mut self.graphs.get_mut(graph.0)?[&node])
+    }
+
+    pub fn work(&mut self, node: NodeHandle) -> Outcome<Work> {
+        Ok(self.node(node)?.work.clone())
+    }
+
+    pub fn set_work(&mut self, node: NodeHandle, work: Work) -> Outcome {
+        self.node(node)?.work.check_same_type(&work)?;
+        let work = self.adopt(work)?;
+        let old = std::mem::replace(&mut self.node(node)?.work, work);
+        self.discard(old)
+    }
+
+    /// Adds or removes the edge by which `to` follows `from`.
+    pub fn set_edge(
+        &mut self,
+        graph: GraphHandle,
+        [from, to]: [NodeHandle; 2],
+        wanted: bool,
+    ) -> Outcome {
+        self.check_members(graph, &[from, to])?;
+        let dependencies = &mut self.node(to)?.dependencies;
+        match (dependencies.contains(&from), wanted) {
+            (false, true) if from != to => dependencies.push(from),
+            (true, false) => dependencies.retain(|&old| old != from),
+            (_, true) => {
+                return Err(Failure::invalid("the edge exists, or joins a node to itself"));
+            }
+            (_, false) => return Err(Failure::invalid("there is no such edge")),
+        }
+        Ok(())
+    }
+
+    pub fn nodes(&self, graph: GraphHandle) -> Outcome<Vec<NodeHandle>> {
+        Ok(self.graphs.get(graph.0)?.keys().copied().collect())
+    }
+
+    pub fn roots(&self, graph: GraphHandle) -> Outcome<Vec<NodeHandle>> {
+        let roots =
+            self.graphs.get(graph.0)?.iter().filter(|(_, node)| node.dependencies.is_empty());
+        Ok(roots.map(|(&handle, _)| handle).collect())
+    }
+
+    /// Each is a dependency and the node that follows it.
+    pub fn edges(&self, graph: GraphHandle) -> Outcome<Vec<[NodeHandle; 2]>> {
+        let nodes = self.graphs.get(graph.0)?.iter();
+        Ok(nodes
+            .flat_map(|(&to, node)| node.dependencies.iter().map(move |&from| [from, to]))
+            .collect())
+    }
+
+    pub fn dependencies(&mut self, node: NodeHandle) -> Outcome<Vec<NodeHandle>> {
+        Ok(self.node(node)?.dependencies.clone())
+    }
+
+    pub fn dependents(&self, node: NodeHandle) -> Outcome<Vec<NodeHandle>> {
+        let edges = self.edges(*self.owners.get(node.0)?)?;
+        Ok(edges.into_iter().filter(|&[from, _]| from == node).map(|[_, to]| to).collect())
+    }
+}
