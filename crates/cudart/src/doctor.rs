@@ -11,6 +11,11 @@ pub extern "C" fn __warpnestDescribeCpu(found: &mut bool) -> *const c_char {
     answer(described.map_err(|error| error.to_string()), found)
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn __warpnestDescribeGpu(found: &mut bool) -> *const c_char {
+    answer(warpnest_gpu::describe(), found)
+}
+
 /// The text is never freed.
 fn answer(described: Result<String, String>, found: &mut bool) -> *const c_char {
     *found = described.is_ok();

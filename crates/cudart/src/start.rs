@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
+use warpnest_gpu::Gpu;
 use warpnest_report::text;
 use warpnest_runtime::api::Runtime;
 use warpnest_runtime::findings::say;
-use warpnest_runtime::{Context, Device, Engine, Error, Findings, Model, Settings};
+use warpnest_runtime::{Check, Context, Device, Engine, Error, Findings, Model, Settings};
 
 use crate::process;
 
@@ -55,8 +56,27 @@ fn choose_engine(
     settings: Settings,
     findings: Findings,
 ) -> Result<(&'static Context, Box<dyn Engine>), String> {
-    if settings.device == Device::Gpu {
-        return Err("this build has no GPU engine".into());
+    let needs_cpu = settings.check == Check::All || settings.model.is_some();
+    let gpu = match settings.device {
+        Device::Gpu => {
+            Some(Gpu::open().map_err(|why| format!("there is no GPU: {why}; try `--device cpu`"))?)
+        }
+        Device::Auto if !needs_cpu => Gpu::open().ok(),
+        Device::Auto | Device::Cpu => None,
+    };
+    if let Some(gpu) = gpu {
+        if settings.model.is_some() {
+            return Err(
+                "`--model` is for the CPU engine; leave it out, or use `--device cpu`".into()
+            );
+        }
+        if settings.check == Check::All {
+            let title =
+                "races, uninitialised reads and barriers are checked only with `--device cpu`";
+            say(&text::note(title, &[]));
+        }
+        let context = Context::new(settings, gpu.model(), findings);
+        return Ok((context, gpu.start(context)?));
     }
     let model = settings.model.as_deref().map(Model::load).transpose();
     let model = model.map_err(|error| format!("WARPNEST_MODEL: {error}"))?.unwrap_or_default();

@@ -70,7 +70,7 @@ impl fmt::Display for LaunchConfig {
 }
 
 /// All that decides whether a kernel's launch is accepted, as numbers that GPU code can compare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct LaunchLimits {
     pub max_grid: Dim3,

@@ -24,6 +24,11 @@ impl Model {
         warps_within(self.get(Attribute::MAX_REGISTERS_PER_BLOCK), registers) * WARP_SIZE
     }
 
+    /// Shared memory is handed out in multiples of this.
+    pub fn shared_unit(&self) -> u32 {
+        if self.architecture() < 80 { 256 } else { 128 }
+    }
+
     /// How many such blocks a multiprocessor runs at once. `threads` is not zero.
     pub fn resident_blocks(&self, threads: u32, registers: u32, shared_bytes: u32) -> u32 {
         if threads > self.get(Attribute::MAX_THREADS_PER_BLOCK)
@@ -33,9 +38,8 @@ impl Model {
         }
         let warps = (self.get(Attribute::MAX_THREADS_PER_MULTIPROCESSOR) / WARP_SIZE)
             .min(warps_within(self.get(Attribute::MAX_REGISTERS_PER_MULTIPROCESSOR), registers));
-        let shared_unit = if self.architecture() < 80 { 256 } else { 128 };
         let shared = (shared_bytes + self.get(Attribute::RESERVED_SHARED_MEMORY_PER_BLOCK))
-            .next_multiple_of(shared_unit);
+            .next_multiple_of(self.shared_unit());
         let by_shared =
             self.get(Attribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR).checked_div(shared);
         (warps / threads.div_ceil(WARP_SIZE))

@@ -1,0 +1,220 @@
+// The bookkeeping between waves. One kernel retires the last wave, admits the host's new launches,
+// and sorts what is ready into the steps of the next wave, which it tells the host.
+#pragma once
+
+#include "worker.cuh"
+
+constexpr u32 ENTRY_BITS = 22;
+constexpr u64 ENTRY_MASK = (1 << ENTRY_BITS) - 1;
+// Of a record that runs no code.
+constexpr u32 NO_CLASS = ~0u;
+// With more records than this, waves keep the GPU busier than workers would.
+constexpr u32 MOST_WORKERS = 4096;
+constexpr u32 MOST_ROUNDS = 32;
+
+// The blocks that share the work. All are resident, since there is at most one a multiprocessor.
+struct Crew {
+  u32 blocks;
+
+  template <class Visit> INLINE void for_each(u32 count, Visit visit) const {
+    for (u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < count; index += blocks * blockDim.x)
+      visit(index);
+  }
+
+  INLINE void sync() const {
+    __syncthreads();
+    if (blocks == 1) return;
+    if (threadIdx.x == 0) {
+      Scheduler &state = scheduler();
+      u32 generation = peek(state.generation.value);
+      __threadfence();
+      if (atomicInc(&state.arrived.value, blocks - 1) == blocks - 1)
+        post(state.generation.value, generation + 1);
+      // Other kernels may keep a block from starting for any time, but none of them waits for this.
+      while (peek(state.generation.value) == generation) {}
+      __threadfence();
+    }
+    __syncthreads();
+  }
+};
+
+struct Bookkeeper {
+  static constexpr bool HANDLES_ALL_KINDS = true;
+  bool is_limited;
+
+  INLINE bool count_down(Ref record, u32 weight, Node &node) {
+    node = at(record);
+    u64 change = weight * ONE_WEIGHT - 1;
+    // A count of one is the caller's own, so no other thread can be here.
+    if (u32(node.tally) != 1) {
+      Peers peers = Peers::with(u64(weight) << 32 | record);
+      if (!peers.leads()) return false;
+      change *= peers.count();
+      node.tally = atomicAdd(&at(record).tally, change);
+    }
+    node.tally += change;
+    return u32(node.tally) == 0;
+  }
+  INLINE void make_ready(Ref record) { push_ready(record); }
+  INLINE void free(Ref record, u32 units) { deallocate_together(record, units); }
+  INLINE bool counts_live_launches() const { return is_limited; }
+};
+
+INLINE Class &class_at(u32 index) { return kernel_entry(index / CLASSES).classes[index % CLASSES]; }
+
+INLINE void retire(const Crew &crew, const Advance &advance, u32 first, u32 count) {
+  Scheduler &state = scheduler();
+  Bookkeeper keeper{advance.limits.pending != ~0ull || advance.limits.nesting != ~0u};
+  crew.for_each(count, [&](u32 index) {
+    Entry entry = state.entries[first + index];
+    if (entry.record && (at(entry.record).kind != AWAIT || may_pass(entry.record)))
+      release(keeper, entry.record, entry.blocks ? 0 : entry.first_block);
+  });
+  if (blockIdx.x != 0) return;
+  for (u32 index = threadIdx.x; index < state.active_count; index += blockDim.x)
+    class_at(state.active[index]) = {};
+  __syncthreads();
+  if (threadIdx.x == 0) state.active_count = state.launchers = 0;
+}
+
+// A warp copies each launch from the host's memory. Its owner is a root, which is a copy of its
+// header.
+INLINE void admit(const Crew &crew, const Advance &advance) {
+  constexpr u32 ROOT_UNITS = units_of(sizeof(Launch));
+  u32 units = advance.arrival_units;
+  crew.for_each(advance.arrivals * 32, [&](u32 index) {
+    Ref root = __shfl_sync(~0u, lane() == 0 ? allocate(ROOT_UNITS + units) : 0, 0);
+    if (!root) __trap();
+    Ref record = root + ROOT_UNITS;
+    auto source = reinterpret_cast<const uint4 *>(ENV.mailbox->inbox) + index / 32 * units;
+    for (u32 unit = lane(); unit < units; unit += 32) {
+      uint4 content = at<uint4>(record + unit) = __ldcv(source + unit);
+      if (unit < ROOT_UNITS) at<uint4>(root + unit) = content;
+    }
+    __syncwarp();
+    if (lane() != 0) return;
+    at(root) = {1, 0, 0, 0, ROOT, ROOT_UNITS};
+    at(record) = {1, root, 0, 0, LAUNCH, u16(units)};
+    atomicAdd(&scheduler().roots, 1);
+    push_ready(record);
+  });
+}
+
+INLINE Placement join_class(u32 index, u32 blocks, u32 threads, u32 shared_bytes) {
+  Scheduler &state = scheduler();
+  Class &chosen = class_at(index);
+  Peers peers = Peers::with(u64(blocks) << 32 | index, u64(shared_bytes) << 32 | threads);
+  u64 position = peers.claim(chosen.totals, u64(blocks) << ENTRY_BITS | 1);
+  if (position == 0) state.active[atomicAdd(&state.active_count, 1)] = index;
+  if (peers.leads()) {
+    if (threads > peek(chosen.threads)) atomicMax(&chosen.threads, threads);
+    if (shared_bytes > peek(chosen.shared_bytes)) atomicMax(&chosen.shared_bytes, shared_bytes);
+  }
+  return {position, index, blocks};
+}
+
+INLINE Placement classify(Ref record, u32 ready_count) {
+  const Node node = at(record);
+  if (node.kind != LAUNCH && node.kind != RESUMING_BLOCK) return {0, NO_CLASS, 1};
+  const Launch &grid = at<Launch>(node.kind == LAUNCH ? record : node.owner);
+  const KernelEntry &kernel = kernel_entry(grid.shape.kernel);
+  u32 blocks = node.kind == LAUNCH ? volume(grid_dim(grid.shape)) : 1;
+  u32 threads = volume(block_dim(grid.shape)), shared_bytes = grid.shared_bytes;
+  u32 size_class = 32 - __clz(threads - 1);
+
+  bool launches = kernel.traits & LAUNCHER;
+  bool leads_chain = (node.next && !(node.next & COUNTED)) || (launches && kernel.slow_runs < SLOW_RUNS);
+  if (ready_count <= MOST_WORKERS && leads_chain && suits_worker(grid, kernel)) {
+    size_class = RESIDENT_CLASS;
+    blocks = 1;
+    threads = max(threads, kernel.worker_threads);
+    shared_bytes = max(shared_bytes, kernel.worker_shared_bytes);
+  }
+  if ((launches || size_class == RESIDENT_CLASS) && !scheduler().launchers) scheduler().launchers = 1;
+  return join_class(grid.shape.kernel * CLASSES + size_class, blocks, threads, shared_bytes);
+}
+
+// The entries of the active classes before this one.
+INLINE u32 entries_before(u32 class_index) {
+  const Scheduler &state = scheduler();
+  u32 entries = 0;
+  for (u32 index = 0; index < state.active_count && state.active[index] != class_index; index++)
+    entries += class_at(state.active[index]).totals & ENTRY_MASK;
+  return entries;
+}
+
+INLINE void write_steps(const Plan &plan, u32 round) {
+  const Scheduler &state = scheduler();
+  for (u32 index = threadIdx.x; index < state.active_count; index += blockDim.x) {
+    u32 class_index = state.active[index];
+    Class sums = class_at(class_index);
+    global(ENV.mailbox).steps[plan.steps + index] = {
+        sums.totals >> ENTRY_BITS, plan.first_entry + entries_before(class_index),
+        u32(sums.totals & ENTRY_MASK), class_index / CLASSES, u16(class_index % CLASSES), u16(round),
+        sums.threads, sums.shared_bytes};
+    __threadfence_system();
+  }
+}
+
+INLINE void publish(Plan plan, u32 sequence) {
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  plan.finished = atomicExch(&scheduler().finished, 0);
+  global(ENV.mailbox).plan = plan;
+  __threadfence_system();
+  post(global(ENV.mailbox).sequence, sequence);
+}
+
+// Grids that launch nothing cannot change what follows them. While a small wave has no others, it
+// is retired before it has run, and the next one is planned as a further round.
+extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advance(Advance advance) {
+  Scheduler &state = scheduler();
+  Crew crew{gridDim.x};
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    state.limits = advance.limits;
+    state.portable_weight = advance.portable_weight;
+    state.backed_pages = advance.backed_pages;
+  }
+  admit(crew, advance);
+  Plan plan{0, 0, advance.first_entry, advance.entries};
+  for (u32 round = 0;; round++) {
+    retire(crew, advance, plan.first_entry, plan.entries);
+    crew.sync();
+    u32 ready_count = peek(state.ready.value);
+    if (ready_count <= ADVANCE_THREADS && crew.blocks > 1) {
+      // The count must not change until every block has read it.
+      crew.sync();
+      crew.blocks = 1;
+      if (blockIdx.x != 0) return;
+    }
+    plan.first_entry = round ? plan.first_entry + plan.entries : 0;
+    plan.entries = min(ready_count, WAVE_CAPACITY - plan.first_entry);
+    plan.ready = ready_count - plan.entries;
+    const Ref *ready = &global(ENV.ready) + plan.ready;
+    crew.for_each(plan.entries, [&](u32 index) {
+      Placement placement = classify(ready[index], ready_count);
+      if (placement.class_index == NO_CLASS) placement.position = Peers::with().claim(state.markers.value, 1u);
+      state.placements[index] = placement;
+    });
+    crew.sync();
+
+    bool goes_on = crew.blocks == 1 && plan.entries && plan.entries <= ADVANCE_THREADS &&
+                   !state.launchers && round + 1 < MOST_ROUNDS &&
+                   plan.steps + state.active_count < MOST_STEPS / 2;
+    if (blockIdx.x == 0) {
+      write_steps(plan, round);
+      plan.steps += state.active_count;
+      if (threadIdx.x == 0) state.ready.value = plan.ready, state.markers.value = 0;
+      if (!goes_on) publish(plan, advance.sequence);
+    }
+    crew.for_each(plan.entries, [&](u32 index) {
+      auto [position, class_index, blocks] = state.placements[index];
+      u32 slot = plan.first_entry + entries_before(class_index) + (position & ENTRY_MASK);
+      state.entries[slot] = {position >> ENTRY_BITS, ready[index], blocks};
+    });
+    if (!goes_on) break;
+    plan.retired_early = plan.steps != 0;
+    __syncthreads();
+  }
+  if (blockIdx.x == 0) recycle_pages(peek(state.roots) == 0);
+}

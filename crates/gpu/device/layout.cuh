@@ -1,0 +1,269 @@
+// What the host and device code share. `src/layout.rs` has the same types, and the compiler
+// compares the two.
+#pragma once
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// A record's place in the arena, in units. Zero is no record.
+using Ref = u32;
+
+constexpr u32 UNIT_BYTES = 16;
+constexpr u32 PAGE_BYTES = 1 << 20;
+constexpr u32 MOST_PAGES = 1 << 14;
+constexpr u32 WAVE_CAPACITY = 1 << 20;
+constexpr u32 MOST_STEPS = 1 << 16;
+constexpr u32 MOST_ROOTS = 1 << 16;
+constexpr u32 INBOX_BYTES = 1 << 20;
+constexpr u32 MOST_REPORTS = 1 << 10;
+constexpr u32 MOST_ANCESTORS = 8;
+constexpr u32 MESSAGE_WORDS = 1 << 20;
+constexpr u32 ATTRIBUTE_COUNT = 256;
+constexpr u32 ERROR_COUNT = 1024;
+constexpr u32 PACKED_THREADS = 256;
+constexpr u32 ADVANCE_THREADS = 1024;
+constexpr u32 RESIDENT_SHARED_BYTES = 16 << 10;
+
+// Launches of one kernel are merged if their block sizes round up to the same power of two.
+constexpr u32 RESIDENT_CLASS = 11;
+constexpr u32 CLASSES = 12;
+
+// How a variant of a kernel runs. It is a constant once the hooks are inlined.
+enum Mode : u32 {
+  SCHEDULED = 1,    // from a launch record, not straight from the host
+  PACKED = 2,       // several blocks share one physical block
+  RESIDENT = 4,     // as a function of a resident worker
+  LAUNCHES = 8,     // may add work to streams
+  WAITS = 16,       // may be suspended
+  GATED = 32,       // warp operations pass through `warp_gate`
+  LIMITED = 64,     // `NestedLimits` are enforced
+  DUPLICATES = 128  // duplicate launches are looked for
+};
+
+enum Topic : u32 {
+  ASSERTION,
+  TRAP,
+  STACK_OVERFLOW,
+  REFUSED_LAUNCH,
+  DROPPED_LAUNCH,
+  TOO_DEEP_LAUNCH,
+  TOO_DEEP_WAIT,
+  TOO_MANY_BLOCKS,
+  RUNAWAY_LAUNCHES,
+  WAITED,
+  DUPLICATE_LAUNCH,
+  NOT_A_KERNEL,
+  BAD_STREAM,
+  BAD_EVENT,
+  BAD_TRANSFER,
+};
+
+enum Kind : u16 { LAUNCH, ROOT, BLOCK, RESUMING_BLOCK, SIGNAL, AWAIT, STREAM, EVENT };
+
+enum Trait : u32 { LAUNCHER = 1, UPDATES_IN_PLACE = 2, POLLS = 4, IN_WORKER = 8 };
+
+struct Dim3 {
+  u32 x, y, z;
+};
+
+struct alignas(16) Shape {
+  u32 kernel;  // its index in `Environment::kernels`
+  u32 grid_x;
+  u16 grid_y, grid_z;
+  u32 block;  // x, y and z at bits 0, 11 and 22
+};
+
+// The start of every record in the launch tree.
+struct alignas(16) Node {
+  // Low half: the things that must happen before it is complete. High half: its weight, the
+  // worst-case count of launches that are pending below it.
+  u64 tally;
+  Ref owner;  // the grid or block whose completion waits for it
+  Ref next;   // its successor in its stream
+  u32 carried_weight;
+  Kind kind;
+  u16 units;
+  u32 last_site;  // of the launches that it made
+  u32 users;      // of a stream or signal
+};
+
+// The parameters follow.
+struct Launch {
+  Node node;
+  Shape shape;
+  u32 shared_bytes;
+  Ref first_tail, last_tail;
+  u32 site;
+  u32 launcher_block;  // a root's ticket
+  u32 launcher_thread;
+  u32 depth;
+  u32 origin;  // the host's call stack
+};
+
+// A record in the current wave.
+struct alignas(16) Entry {
+  u64 first_block;  // among those of its step; a worker leaves a weight here
+  Ref record;
+  u32 blocks;
+};
+
+struct alignas(16) Class {
+  u64 totals;  // blocks above the low 22 bits, entries in them
+  u32 threads, shared_bytes;
+};
+
+struct LaunchLimits {
+  Dim3 max_grid, max_block, required_block;
+  u32 max_threads, max_threads_by_registers, max_dynamic_shared;
+};
+
+struct alignas(16) KernelEntry {
+  LaunchLimits limits;
+  u32 units;  // of its launch records; zero for a function that cannot be launched
+  u32 traits;
+  u32 slow_runs;
+  u32 worker_threads, worker_shared_bytes;  // what its successors were seen to need
+  u32 shared_overhead;
+  u64 attributes[18];
+  u16 blocks_by_warps[32];
+  Class classes[CLASSES];
+};
+
+// One physical launch of a wave.
+struct alignas(16) Step {
+  u64 blocks;
+  u32 first_entry, entries;
+  u32 kernel;
+  u16 size_class, round;
+  u32 threads, shared_bytes;
+};
+
+struct Finished {
+  u32 ticket, weight, site;
+};
+
+struct NestedLimits {
+  u64 pending;
+  u32 nesting, sync_depth;
+};
+
+// The parameter of a wave's kernel.
+struct Wave {
+  u64 first_block, blocks;
+  u32 first_entry, entries;
+  float entries_per_block;
+  u32 team_shift;  // a packed block has 2 to this power threads
+  u32 sequence;
+};
+
+// The parameter of `warpnest_advance`.
+struct Advance {
+  NestedLimits limits;
+  u32 portable_weight;
+  u32 sequence;
+  u32 first_entry, entries;
+  u32 arrivals, arrival_units;
+  u32 backed_pages;
+};
+
+struct Plan {
+  u32 steps, finished;
+  u32 first_entry, entries;  // what the next advance retires
+  u32 retired_early;         // whether some steps count as done before they have run
+  u32 ready;                 // records left for later waves
+};
+
+// In the host's memory.
+struct Mailbox {
+  Plan plan;
+  u32 sequence;  // of the plan, written after it
+  u32 wanted_pages, backed_pages, exhausted;
+  Step steps[MOST_STEPS];
+  Finished finished[MOST_ROOTS];
+  alignas(16) char inbox[INBOX_BYTES];
+};
+
+struct alignas(16) Placement {
+  u64 position;  // its class's totals before it
+  u32 class_index, blocks;
+};
+
+// A counter in a cache line of its own.
+template <class T> struct alignas(128) Counter {
+  T value;
+};
+
+struct Scheduler {
+  Counter<u64> cursor;
+  Counter<u32> ready, markers, live, arrived, generation, last_suspension;
+  NestedLimits limits;
+  u32 portable_weight;
+  u32 supplied_pages, used_pages, backed_pages;
+  u32 roots, finished, blamed_site, active_count, launchers;
+  u32 page_order[MOST_PAGES];
+  u32 freed_units[MOST_PAGES + 2];
+  u32 active[MOST_STEPS];
+  Placement placements[WAVE_CAPACITY];
+  Entry entries[WAVE_CAPACITY];
+};
+
+// A thread in a grid.
+struct alignas(16) Frame {
+  Shape shape;
+  u32 shared_bytes, site;
+  u32 block, thread;  // counted along x first
+};
+
+struct Details {
+  u64 words[6];
+};
+
+struct Report {
+  u32 slot;
+  Topic topic;
+  u32 count;  // of the lanes that made it
+  u32 origin, depth, frame_count;
+  Details details;
+  Frame frames[MOST_ANCESTORS + 1];  // a shape of zeros is not known any more
+  char texts[2][512];
+};
+
+struct Occurrences {
+  u32 key, published;
+  u64 count, most;
+};
+
+// In the host's memory.
+struct Channel {
+  u64 consumed_words;
+  u32 counts_changed, overflowed;
+  u32 published[MOST_REPORTS];
+  Report reports[MOST_REPORTS];
+  u64 messages[MESSAGE_WORDS];
+};
+
+// What any kernel may use, in the GPU's memory.
+struct Services {
+  Occurrences occurrences[2 * MOST_REPORTS];
+  u64 written_words, consumed_words;
+  u32 report_count;
+  u32 shared_per_multiprocessor, shared_unit;
+  u32 runtime_version;
+  u64 limits[8];
+  u64 attributes[ATTRIBUTE_COUNT];  // bit 32 is set in those that exist
+  const char *error_names[ERROR_COUNT], *error_descriptions[ERROR_COUNT];
+};
+
+// In each module's constant bank.
+struct Environment {
+  Services *services;
+  Channel *channel;
+  Scheduler *scheduler;
+  Mailbox *mailbox;
+  char *arena;  // one page below the first, so that no record is at zero
+  Ref *ready;
+  KernelEntry *kernels;
+  u32 first_kernel, kernel_count;  // those of the module's image
+  u32 first_site;
+};

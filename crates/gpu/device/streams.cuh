@@ -1,0 +1,173 @@
+// Streams and events in device code.
+#pragma once
+
+#include "worker.cuh"
+
+enum BuiltInStream : u64 { IMPLICIT, LEGACY, PER_THREAD, TAIL, FIRE_AND_FORGET };
+
+COLD void fail_for_memory(Caller caller) {
+  fail(caller, RUNAWAY_LAUNCHES, {peek(scheduler().ready.value), at<Launch>(caller.launch).depth});
+}
+
+COLD Ref allocate_beyond_chunk(u32 units) { return allocate(units); }
+
+INLINE Ref allocate_for(const Caller &caller, u32 units) {
+  Ref record = caller.is(RESIDENT) ? allocate_in_worker(units) : allocate(units);
+  if (caller.is(RESIDENT) && !record) record = allocate_beyond_chunk(units);
+  if (!record) fail_for_memory(caller);
+  return record;
+}
+
+INLINE Ref new_node(const Caller &caller, Kind kind, u32 units) {
+  Ref record = allocate_for(caller, units);
+  at(record) = {1, caller.owner, 0, 0, kind, u16(units), 0, 1};
+  return record;
+}
+
+INLINE Ref new_handle(const Caller &caller, Kind kind, Ref target = 0) {
+  Ref record = new_node(caller, kind, units_of(sizeof(Handle)));
+  at<Handle>(record).target = target;
+  at<Handle>(record).waiters = 0;
+  return record;
+}
+
+// Zero unless `address` is a live stream or event of the caller's grid.
+INLINE Ref find_handle(const Caller &caller, u64 address, Kind kind) {
+  u64 offset = address - reinterpret_cast<u64>(ENV.arena), page = offset / PAGE_BYTES;
+  if (offset % UNIT_BYTES || page == 0) return 0;
+  if (page > scheduler().backed_pages && page > peek(scheduler().backed_pages)) return 0;
+  Ref record = offset / UNIT_BYTES;
+  return at(record).kind == kind && at(record).owner == caller.launch ? record : 0;
+}
+
+INLINE bool is_stream(const Caller &caller, u64 stream) {
+  return stream <= FIRE_AND_FORGET || find_handle(caller, stream, STREAM);
+}
+
+// Makes `record` the last of a list that other threads extend too, and gives the one before it.
+INLINE Ref swap_last(Ref &last, Ref record, bool within_block) {
+  // The record's empty link must be written before a successor fills it in.
+  if (within_block) __threadfence_block();
+  else __threadfence();
+  return atomicExch(&last, record);
+}
+
+// Adds a record to a valid stream.
+INLINE void append(Caller &caller, Ref record, u64 stream, bool is_launch) {
+  Launch &grid = at<Launch>(caller.launch);
+  Ref previous = 0, tag = 0;
+  if (stream <= LEGACY) {
+    previous = swap_last(implicit_stream(caller), record, true);
+  } else if (stream == PER_THREAD) {
+    previous = caller.thread_stream;
+    caller.thread_stream = record;
+  } else if (stream == TAIL) {
+    at(record).owner = grid.node.owner;
+    previous = swap_last(grid.last_tail, record, caller.is(RESIDENT));
+    if (!previous) grid.first_tail = record;
+  } else if (stream != FIRE_AND_FORGET) {
+    Handle &named = global(reinterpret_cast<Handle *>(stream));
+    if (caller.is(WAITS)) at(record).next = ref_of(&named) | (tag = COUNTED);
+    previous = swap_last(named.target, record, caller.is(RESIDENT));
+    if (tag && !previous) atomicAdd(&named.node.users, 1);
+  }
+  if (previous) at(previous).next = record | tag;
+
+  bool is_ready = !previous && stream != TAIL;
+  u64 tally = is_launch * ONE_WEIGHT + (is_ready || tag);
+  if (caller.is(RESIDENT)) {
+    atomicAdd(&grid.node.tally, tally);
+    grid.node.last_site = caller.global_site() + 1;
+    if (is_ready) keep_in_worker(record);
+    return;
+  }
+  Peers peers = Peers::with(u64(caller.owner) << 1 | u32(tally));
+  if (peers.leads()) {
+    atomicAdd(&at(caller.owner).tally, tally * peers.count());
+    grid.node.last_site = caller.global_site() + 1;
+  }
+  if (is_ready) push_ready(record);
+}
+
+INLINE Outcome create_handle(const Caller &caller, u64 *result, Kind kind) {
+  Ref handle = new_handle(caller, kind);
+  at(handle).owner = caller.launch;
+  // A grid that never waits ends with this wave, and so do its handles, destroyed or not.
+  if (!caller.is(WAITS)) deallocate_together(handle, units_of(sizeof(Handle)));
+  *result = reinterpret_cast<u64>(&at(handle));
+  return status(caller, cudaSuccess);
+}
+
+INLINE void destroy_handle(const Caller &caller, Ref handle) {
+  at(handle).owner = 0;
+  if (caller.is(WAITS)) drop(handle);
+}
+
+INLINE Outcome refuse_stream(const Caller &caller) {
+  return refuse(caller, BAD_STREAM, cudaErrorInvalidValue);
+}
+
+INLINE Outcome refuse_event(const Caller &caller) {
+  return refuse(caller, BAD_EVENT, cudaErrorInvalidValue);
+}
+
+INLINE bool takes_events(const Caller &caller, u64 stream) {
+  return stream != TAIL && stream != FIRE_AND_FORGET && is_stream(caller, stream);
+}
+
+HOOK(cudaStreamCreateWithFlags)(Caller caller, u64 *stream, u32 flags) {
+  if (!stream || flags & ~cudaStreamNonBlocking) return status(caller, cudaErrorInvalidValue);
+  return create_handle(caller, stream, STREAM);
+}
+
+HOOK(cudaStreamDestroy)(Caller caller, u64 stream) {
+  Ref handle = find_handle(caller, stream, STREAM);
+  if (!handle) return refuse_stream(caller);
+  destroy_handle(caller, handle);
+  return status(caller, cudaSuccess);
+}
+
+HOOK(cudaEventCreateWithFlags)(Caller caller, u64 *event, u32 flags) {
+  if (!event || !(flags & cudaEventDisableTiming)) return status(caller, cudaErrorInvalidValue);
+  return create_handle(caller, event, EVENT);
+}
+
+HOOK(cudaEventDestroy)(Caller caller, u64 event) {
+  Ref handle = find_handle(caller, event, EVENT);
+  if (!handle) return refuse_event(caller);
+  if (Ref signal = at<Handle>(handle).target; signal && caller.is(WAITS)) drop(signal);
+  destroy_handle(caller, handle);
+  return status(caller, cudaSuccess);
+}
+
+INLINE Outcome record_event(Caller &caller, u64 event, u64 stream) {
+  Ref handle = find_handle(caller, event, EVENT);
+  if (!handle) return refuse_event(caller);
+  if (!takes_events(caller, stream)) return refuse_stream(caller);
+  Ref signal = new_handle(caller, SIGNAL);
+  // After a wait the event may still name a signal that has fired.
+  if (caller.is(WAITS)) at(signal).users = 2;
+  append(caller, signal, stream, false);
+  Ref earlier = swap_last(at<Handle>(handle).target, signal, false);
+  if (earlier && caller.is(WAITS)) drop(earlier);
+  return status(caller, cudaSuccess);
+}
+
+HOOK(cudaEventRecord)(Caller caller, u64 event, u64 stream) {
+  return record_event(caller, event, stream);
+}
+
+HOOK(cudaEventRecordWithFlags)(Caller caller, u64 event, u64 stream, u32) {
+  return record_event(caller, event, stream);
+}
+
+HOOK(cudaStreamWaitEvent)(Caller caller, u64 stream, u64 event, u32) {
+  Ref handle = find_handle(caller, event, EVENT);
+  if (!handle) return refuse_event(caller);
+  if (!takes_events(caller, stream)) return refuse_stream(caller);
+  if (Ref signal = peek(at<Handle>(handle).target)) {
+    atomicAdd(&at(signal).users, 1);
+    append(caller, new_handle(caller, AWAIT, signal), stream, false);
+  }
+  return status(caller, cudaSuccess);
+}

@@ -1,0 +1,131 @@
+//! What a kernel does that decides the ways in which it can run.
+
+use warpnest_ir::analysis::polling_latches;
+use warpnest_ir::{
+    Barrier, DeviceCall, Effects, Function, InstData, Module, Native, Op, Operand, Space, Special,
+};
+use warpnest_runtime::Kernel;
+
+use super::Unsupported;
+
+/// Special registers that are the same whichever physical thread does the work.
+const CLOCKS: [&str; 2] = ["%clock", "%globaltimer"];
+/// Instructions that use caches or units which only a kernel's end brings up to date.
+const NEED_OWN_LAUNCH: [&str; 8] =
+    ["tex", "tld4", "suld", "sust", "ld", "ldu", "cp", "griddepcontrol"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    pub waits: bool,
+    /// A loop may wait for another thread.
+    pub polls: bool,
+    /// It has shuffles, votes or the like.
+    pub uses_warps: bool,
+    /// No thread can tell which others share its warp or its physical block.
+    pub is_packable: bool,
+    /// It can be a function of a resident worker.
+    pub suits_worker: bool,
+    pub instructions: usize,
+}
+
+/// Whether the kernel may add work to streams, or wait for it.
+pub fn launches(kernel: &Kernel) -> bool {
+    use DeviceCall::*;
+    kernel.usage.device_calls.iter().any(|&call| {
+        call.enqueues()
+            || matches!(call, GetParameterBuffer | GetParameterBufferV2 | DeviceSynchronize)
+            || matches!(
+                call,
+                StreamCreateWithFlags | StreamDestroy | EventCreateWithFlags | EventDestroy
+            )
+    })
+}
+
+/// Whether the kernel needs a launch record or the table of kernels, even if the host launches it.
+pub fn is_scheduled(kernel: &Kernel) -> bool {
+    let about_kernels =
+        [DeviceCall::FuncGetAttributes, DeviceCall::Occupancy, DeviceCall::OccupancyWithFlags];
+    launches(kernel) || about_kernels.iter().any(|call| kernel.usage.device_calls.contains(call))
+}
+
+/// Whether the last operand is the mask of lanes that the instruction waits for.
+pub fn has_lane_mask(native: &Native) -> bool {
+    let opcodes = ["shfl", "vote", "match", "redux", "elect"];
+    native.has("sync") && (opcodes.contains(&&*native.opcode) || native.has("warp"))
+}
+
+/// Whether the barrier is the one of `__syncthreads`, with or without a reduction.
+pub fn is_block_barrier(function: &Function, inst: &InstData) -> bool {
+    inst.op != Op::Barrier(Barrier::Arrive)
+        && inst.args[..2].iter().all(|&arg| function.as_constant(arg) == Some(0))
+}
+
+fn register(native: &Native) -> Option<&str> {
+    native.operands.iter().find_map(|operand| match operand {
+        Operand::Register(name) => Some(name.as_str()),
+        _ => None,
+    })
+}
+
+impl Traits {
+    /// Of a flattened module.
+    pub fn of(module: &Module) -> Result<Self, Unsupported> {
+        let function = module.body();
+        let insts = || function.instructions().map(|(_, inst)| &function.insts[inst]);
+        let waits = insts().any(|inst| inst.op == Op::WaitForChildren);
+        let polls = !polling_latches(function).is_empty();
+        let mut traits =
+            Self { waits, polls, is_packable: !polls, suits_worker: !waits, ..Self::default() };
+        for inst in insts() {
+            traits.instructions += 1;
+            let refusal = |reason: &str| Unsupported {
+                reason: reason.into(),
+                location: inst.location.clone(),
+            };
+            match &inst.op {
+                Op::Barrier(kind) => {
+                    let is_whole = is_block_barrier(function, inst);
+                    if waits && !is_whole {
+                        return Err(refusal(
+                            "on a GPU, a kernel that waits for its children cannot use numbered barriers",
+                        ));
+                    }
+                    traits.is_packable = false;
+                    traits.suits_worker &= is_whole && *kind == Barrier::Sync;
+                }
+                Op::Native(native) => traits.add_native(native).map_err(refusal)?,
+                Op::GlobalAddress(id) if module.symbols.globals[*id].space == Space::Shared => {
+                    traits.is_packable = false
+                }
+                Op::ActiveMask | Op::Special(Special::Lane) | Op::WaitForChildren => {
+                    traits.is_packable = false
+                }
+                _ => {}
+            }
+        }
+        Ok(traits)
+    }
+
+    fn add_native(&mut self, native: &Native) -> Result<(), &'static str> {
+        if native.effects == Effects::Convergent {
+            if self.waits && native.opcode == "mbarrier" {
+                return Err("on a GPU, a kernel that waits for its children cannot use `mbarrier`");
+            }
+            self.uses_warps = true;
+            self.is_packable = false;
+            self.suits_worker &= has_lane_mask(native);
+        }
+        self.suits_worker &= !NEED_OWN_LAUNCH.contains(&&*native.opcode);
+        match register(native) {
+            Some(name) if name.contains("clusterid") => {
+                return Err("parents and children of device-side launches have no cluster index");
+            }
+            Some(name) if !CLOCKS.iter().any(|clock| name.starts_with(clock)) => {
+                self.is_packable = false;
+                self.suits_worker &= name.starts_with("%lanemask");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

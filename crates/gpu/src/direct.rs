@@ -1,0 +1,130 @@
+//! Hands commands to the driver, on the program's own streams.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use warpnest_runtime::{
+    Ancestry, Check, Command, Frame, Incident, Kernel, Launch, Limit, MemoryKind, Pitched, Result,
+    Stream,
+};
+
+use crate::codegen;
+use crate::driver::module::{Arguments, Function};
+use crate::driver::{memory, stream};
+use crate::layout::Environment;
+use crate::loader::{Budget, Failure, Loader, Variant};
+
+pub type HostFunction = Arc<dyn Fn() + Send + Sync>;
+
+/// The host functions that the driver has yet to call, by their tokens.
+static HOST_FUNCTIONS: Mutex<BTreeMap<usize, (&Loader, HostFunction)>> =
+    Mutex::new(BTreeMap::new());
+
+/// A kernel's variant for direct launches, and the stack limit that it was made for.
+#[derive(Default)]
+struct Plain(Mutex<Option<(u64, Result<Variant, Failure>)>>);
+
+pub fn issue(loader: &'static Loader, on: Stream, command: Command) -> Result {
+    match command {
+        Command::Launch(launch) => self::launch(loader, on, &launch),
+        Command::Copy(copy) => memory::copy(on, &copy).and_then(|()| written(loader, on, copy.to)),
+        Command::Fill(fill) => memory::fill(on, &fill).and_then(|()| written(loader, on, fill.to)),
+        Command::HostFunction(function) => call_back(loader, on, function),
+        Command::Record(event) => stream::record(on, event),
+        Command::Wait(event) => stream::wait(on, event),
+    }
+}
+
+/// The driver calls nothing back after a fault.
+pub fn drop_host_functions() {
+    let abandoned = std::mem::take(&mut *HOST_FUNCTIONS.lock());
+    drop(abandoned);
+}
+
+/// Reports a kernel that cannot run, which is no error of the call that met it.
+pub fn unless_unsupported<T>(
+    outcome: Result<T, Failure>,
+    kernel: &'static Kernel,
+    launch: Option<&Launch>,
+) -> Result<Option<T>> {
+    let codegen::Unsupported { reason, location } = match outcome {
+        Ok(value) => return Ok(Some(value)),
+        Err(Failure::Driver(error)) => return Err(error),
+        Err(Failure::Unsupported(unsupported)) => unsupported,
+    };
+    let (config, host) = launch.map(|launch| (launch.config, launch.site)).unwrap_or_default();
+    let frame = Frame { kernel, config, location, thread: None };
+    let ancestry = || Ancestry { host, ..Ancestry::default() };
+    kernel.image.context.observe(Incident::Unsupported { reason }, frame, 1, ancestry);
+    Ok(None)
+}
+
+fn written(loader: &Loader, on: Stream, to: Pitched) -> Result {
+    let constant = (to.kind == Some(MemoryKind::Constant))
+        .then(|| loader.context.allocations.find(to.address));
+    constant.flatten().map_or(Ok(()), |variable| loader.constants.refresh(on, variable.address))
+}
+
+fn launch(loader: &Loader, on: Stream, launch: &Launch) -> Result {
+    let Launch { kernel, config, params, cooperative, site } = launch;
+    let Some((function, takes_origin)) =
+        unless_unsupported(function(loader, launch), kernel, Some(launch))?
+    else {
+        return Ok(());
+    };
+    let value = |offset: u32| params[offset as usize..].as_ptr().cast::<c_void>();
+    let mut arguments: Arguments =
+        kernel.params().iter().map(|param| value(param.offset)).collect();
+    arguments.extend(takes_origin.then_some(std::ptr::from_ref(site).cast()));
+    function.allow_shared(config.shared_bytes, loader.context.model.max_shared_bytes())?;
+    // SAFETY: the runtime has laid the parameters out, and an origin is a `HostSite`.
+    unsafe { function.launch(on, *config, &mut arguments, *cooperative) }?;
+    loader
+        .constants
+        .named_in(params)
+        .into_iter()
+        .try_for_each(|variable| loader.constants.refresh(on, variable))
+}
+
+/// Also gives whether the function takes the host's call stack.
+fn function(loader: &Loader, launch: &Launch) -> Result<(Function, bool), Failure> {
+    let Launch { kernel, config, cooperative, .. } = *launch;
+    let stack_bytes = loader.context.limit(Limit::StackSize);
+    let mut slot = kernel.engine_state.get_or_init(Plain::default).0.lock();
+    slot.take_if(|(made_for, _)| *made_for != stack_bytes);
+    let (_, made) = slot.get_or_insert_with(|| {
+        let make = || {
+            Ok(Variant::new(
+                loader,
+                codegen::plain(kernel)?,
+                Some(kernel.image),
+                Environment::default(),
+            )?)
+        };
+        (stack_bytes, make())
+    });
+    let variant = made.as_mut().map_err(|failure| failure.clone())?;
+    let exactly = cooperative || loader.context.settings.check == Check::Off;
+    let budget =
+        Budget::to_match(kernel, config.block.volume() as u32, config.shared_bytes, exactly);
+    let found =
+        variant.function(loader, budget).map(|function| (function, variant.code.takes_origin));
+    found.inspect_err(|failure| *made = Err(failure.clone()))
+}
+
+fn call_back(loader: &'static Loader, on: Stream, function: HostFunction) -> Result {
+    static TOKENS: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn run(token: *mut c_void) {
+        let Some((loader, function)) = HOST_FUNCTIONS.lock().remove(&token.addr()) else { return };
+        if let Some(services) = loader.services() {
+            services.drain_messages();
+        }
+        function();
+    }
+    let token = TOKENS.fetch_add(1, Ordering::Relaxed);
+    HOST_FUNCTIONS.lock().insert(token, (loader, function));
+    stream::call_back(on, run, token)
+}

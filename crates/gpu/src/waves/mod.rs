@@ -1,0 +1,240 @@
+//! The host's half of the scheduler of launch trees.
+//!
+//! The device does the bookkeeping (`device/advance.cuh`) and posts a plan; the host launches its
+//! steps, and the next bookkeeping behind them. Nothing here blocks, so any thread can drive it.
+
+mod kernels;
+mod memory;
+mod steps;
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use warpnest_runtime::{
+    Ancestry, Attribute, Dim3, Error, Frame, Incident, Launch, LaunchConfig, Result, Stream,
+};
+
+use self::kernels::KernelTable;
+use self::memory::QueueMemory;
+use self::steps::{Dispatch, Lanes};
+use crate::driver::module::Function;
+use crate::driver::stream;
+use crate::layout::{
+    self, ADVANCE_THREADS, Advance, Finished, MOST_ROOTS, Plan, Shape, Step, UNIT_BYTES,
+};
+use crate::loader::{Budget, Failure, Loader, Variant};
+use crate::{codegen, direct};
+
+/// How often the driver is asked whether a wave has faulted.
+const FAULT_CHECK_PERIOD: Duration = Duration::from_micros(500);
+
+/// A launch by the host, and the stream that it holds up.
+pub struct Root {
+    pub stream: Stream,
+    pub launch: Launch,
+}
+
+pub struct Waves {
+    loader: &'static Loader,
+    lanes: Lanes,
+    memory: QueueMemory,
+    kernels: KernelTable,
+    advance: Function,
+    transfer: Option<Variant>,
+    /// Of the last bookkeeping that was launched.
+    sequence: u32,
+    /// While a plan is awaited, when the driver was last asked.
+    awaited: Option<Instant>,
+    arrivals: VecDeque<Root>,
+    /// By their tickets.
+    running: FxHashMap<u32, Root>,
+    next_ticket: u32,
+    /// Those whose last steps are still running.
+    finishing: Vec<Finished>,
+}
+
+impl Waves {
+    pub fn new(loader: &'static Loader) -> Result<Self, Failure> {
+        let code = codegen::advance()?;
+        let lanes = Lanes::new()?;
+        let memory = QueueMemory::new(lanes.main)?;
+        let kernels = KernelTable::new(lanes.main, memory.environment())?;
+        let mut variant = Variant::new(loader, code, None, kernels.environment())?;
+        let advance = variant.function(loader, Budget::to_fit(ADVANCE_THREADS))?;
+        let (transfer, sequence, awaited, arrivals, running, next_ticket, finishing) =
+            Default::default();
+        Ok(Self {
+            loader,
+            lanes,
+            memory,
+            kernels,
+            advance,
+            transfer,
+            sequence,
+            awaited,
+            arrivals,
+            running,
+            next_ticket,
+            finishing,
+        })
+    }
+
+    /// All earlier work of the root's stream is complete.
+    pub fn submit(&mut self, root: Root) {
+        self.arrivals.push_back(root);
+    }
+
+    /// Gives the memory of past launches back to the driver, if none is pending.
+    pub fn shrink(&mut self) -> Result {
+        if self.awaited.is_some() { Ok(()) } else { self.memory.shrink() }
+    }
+
+    /// Does what can be done now, and adds the streams whose trees are complete to `released`.
+    /// False if there was nothing.
+    pub fn poll(&mut self, released: &mut Vec<Stream>) -> Result<bool> {
+        let mailbox = self.memory.mailbox;
+        let plan = match &mut self.awaited {
+            Some(_) if mailbox.sequence.load(Acquire) == self.sequence => mailbox.plan.get(),
+            Some(asked) => {
+                if asked.elapsed() > FAULT_CHECK_PERIOD {
+                    *asked = Instant::now();
+                    stream::is_idle(self.lanes.main)?;
+                }
+                self.memory.grow_on_request();
+                return Ok(false);
+            }
+            None if self.arrivals.is_empty() => return Ok(false),
+            None => Plan::default(),
+        };
+        self.awaited = None;
+
+        let steps = mailbox.steps.iter().take(plan.steps as usize);
+        // Loading may wait for running kernels, which may wait for us; so all is loaded first.
+        let dispatches: Vec<Dispatch> = steps
+            .filter_map(|step| self.dispatch(step.get()).transpose())
+            .collect::<Result<_>>()?;
+        self.lanes.launch(&self.loader.context.model, &dispatches, self.sequence)?;
+
+        let mut finished = std::mem::take(&mut self.finishing);
+        let posted = mailbox.finished.iter().take(plan.finished as usize).map(|root| root.get());
+        if plan.retired_early == 0 { &mut finished } else { &mut self.finishing }.extend(posted);
+        released.extend(finished.into_iter().filter_map(|root| self.conclude(root)));
+        if !self.running.is_empty() || !self.arrivals.is_empty() {
+            self.launch_advance(plan, &dispatches)?;
+        }
+        Ok(true)
+    }
+
+    /// `None` if the kernel cannot run, which has then been reported.
+    fn dispatch(&mut self, step: Step) -> Result<Option<Dispatch>> {
+        let Some((image, kernel)) = self.kernels.find(step.kernel) else {
+            return self.dispatch_transfer(step).map(Some).map_err(|failure| match failure {
+                Failure::Driver(error) => error,
+                Failure::Unsupported(_) => Error::NOT_SUPPORTED,
+            });
+        };
+        let chosen = Dispatch::choose(self.loader, image, kernel, step);
+        direct::unless_unsupported(chosen, kernel, None)
+    }
+
+    fn dispatch_transfer(&mut self, step: Step) -> Result<Dispatch, Failure> {
+        debug_assert_eq!(step.kernel, layout::TRANSFER_KERNEL);
+        let variant = match &mut self.transfer {
+            Some(variant) => variant,
+            empty => empty.insert(Variant::new(
+                self.loader,
+                codegen::transfer()?,
+                None,
+                self.kernels.environment(),
+            )?),
+        };
+        let function = variant.function(self.loader, Budget::to_fit(step.threads))?;
+        Ok(Dispatch { step, function, team_shift: None, launches: false })
+    }
+
+    fn conclude(&mut self, Finished { ticket, weight, site }: Finished) -> Option<Stream> {
+        let Root { stream, launch } = self.running.remove(&ticket)?;
+        let context = self.loader.context;
+        if u64::from(weight) > context.portable_pending_launches() {
+            // The device counts these sites from 1.
+            let site = site.checked_sub(1).and_then(|site| self.loader.services()?.site(site));
+            let (kernel, location) =
+                site.map_or((launch.kernel, None), |site| (site.kernel, site.location));
+            let frame = Frame { kernel, config: launch.config, location, thread: None };
+            let ancestry = || Ancestry { host: launch.site, ..Ancestry::default() };
+            context.observe(Incident::PendingLaunches { peak: weight.into() }, frame, 1, ancestry);
+        }
+        Some(stream)
+    }
+
+    /// Moves arrivals to the inbox. Gives their number, and the units that each takes there.
+    fn post_arrivals(&mut self) -> Result<(usize, usize)> {
+        let inbox = &self.memory.mailbox.inbox;
+        let Some(first) = self.arrivals.front() else { return Ok((0, 0)) };
+        let needs = |root: &Root| layout::Launch::units(root.launch.params.len());
+        let room = (inbox.len() / needs(first)).min(MOST_ROOTS - self.running.len());
+        let units = self.arrivals.iter().take(room).map(needs).fold(needs(first), usize::max);
+        let count = self.arrivals.len().min(room).min(inbox.len() / units);
+        for (root, cells) in self.arrivals.drain(..count).zip(inbox.chunks(units)) {
+            let Launch { kernel, config, params, site, .. } = &root.launch;
+            let header = layout::Launch {
+                shape: Shape::new(self.kernels.enter(kernel)?, *config),
+                shared_bytes: config.shared_bytes,
+                launcher_block: self.next_ticket,
+                depth: 1,
+                origin: site.0,
+                ..layout::Launch::default()
+            };
+            let params = params.chunks(UNIT_BYTES).map(|bytes| {
+                let mut unit = [0; UNIT_BYTES];
+                unit[..bytes.len()].copy_from_slice(bytes);
+                u128::from_ne_bytes(unit)
+            });
+            cells
+                .iter()
+                .zip(header.to_units().into_iter().chain(params))
+                .for_each(|(cell, unit)| cell.set(unit));
+            self.running.insert(self.next_ticket, root);
+            self.next_ticket = self.next_ticket.wrapping_add(1);
+        }
+        self.kernels.upload(self.lanes.main)?;
+        Ok((count, units))
+    }
+
+    fn launch_advance(&mut self, plan: Plan, dispatches: &[Dispatch]) -> Result {
+        let context = self.loader.context;
+        let (arrivals, arrival_units) = self.post_arrivals()?;
+        self.sequence = self.sequence.wrapping_add(1);
+        let advance = Advance {
+            limits: context.nested_limits(),
+            portable_weight: context.portable_pending_launches() as u32,
+            sequence: self.sequence,
+            first_entry: plan.first_entry,
+            entries: plan.entries,
+            arrivals: arrivals as u32,
+            arrival_units: arrival_units as u32,
+            backed_pages: self.memory.backed_pages(),
+        };
+        // A guess at the work: one launch for each thread that may make any.
+        let launchers = dispatches.iter().filter(|dispatch| dispatch.launches);
+        let threads = launchers
+            .map(|dispatch| dispatch.step.blocks.saturating_mul(dispatch.step.threads.into()));
+        let work = threads
+            .fold(u64::from(plan.entries + plan.ready) + 32 * arrivals as u64, u64::saturating_add);
+        let most = context.model.get(Attribute::MULTIPROCESSOR_COUNT);
+        let blocks = work.div_ceil(ADVANCE_THREADS.into()).clamp(1, most.into()) as u32;
+        let config = LaunchConfig {
+            grid: Dim3::new(blocks, 1, 1),
+            block: Dim3::new(ADVANCE_THREADS, 1, 1),
+            shared_bytes: 0,
+        };
+        let arguments = &mut [(&raw const advance).cast::<c_void>()];
+        // SAFETY: an `Advance` is the kernel's one parameter.
+        unsafe { self.advance.launch(self.lanes.main, config, arguments, false) }?;
+        self.awaited = Some(Instant::now());
+        Ok(())
+    }
+}
