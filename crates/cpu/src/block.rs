@@ -9,7 +9,7 @@ use warpnest_simd::{self as simd, Fault, Outcome, Stuck};
 use crate::Cpu;
 use crate::calls::{BlockHost, Threads};
 use crate::children::Children;
-use crate::graph::{Grid, Pending};
+use crate::graph::{Footprint, Grid, Pending};
 use crate::stall::Poll;
 
 /// It is used again for later blocks, of any kernel.
@@ -39,6 +39,11 @@ pub enum Stop {
 }
 
 impl Parked {
+    pub fn footprint(&self) -> Footprint {
+        let bytes = size_of::<Block>() as u64 + self.block.machine.reserved_bytes();
+        Footprint { launches: 0, bytes: bytes as i64 }
+    }
+
     pub fn note_peak(&mut self, peak: Pending) {
         self.block.children.note_peak(peak);
     }
@@ -112,7 +117,7 @@ impl Block {
             let frame = grid.frame(self.index, threads.first().copied(), location.clone());
             (frame, threads.len() as u32, *what)
         };
-        let unstarted_blocks = if grid.is_crowded() { grid.unclaimed_blocks() } else { 0 };
+        let unstarted_blocks = grid.unclaimed_blocks();
         Incident::Deadlock { waiting: stuck.iter().map(group).collect(), unstarted_blocks }
     }
 }

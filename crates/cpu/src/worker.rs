@@ -84,7 +84,7 @@ impl Worker {
             return self.cpu.carry_out(task.work, ticket, &mut |job| self.queue.keep(job));
         };
         if let Origin::Thread { .. } = task.origin {
-            self.cpu.storage.refund(launch.stored_bytes());
+            self.cpu.storage.refund(launch.footprint());
         }
         let Some(variant) = self.variant(&launch, &task.origin) else {
             return self.give_up(Claim::Task(ticket, Pending::default()));
@@ -149,6 +149,7 @@ impl Worker {
         }
         let (family, launches, earlier) = children.take_family(self.cpu, &parked.grid);
         if stop == Stop::Waiting {
+            self.cpu.storage.charge(parked.footprint());
             family.close(launches, earlier, Some(parked.into()));
         } else {
             family.close(launches, earlier, None);

@@ -12,7 +12,7 @@ use warpnest_ir::DeviceCall;
 use warpnest_runtime::{Check, Dim3, Error, Incident, Kernel, LaunchConfig};
 
 use super::{Caller, Result};
-use crate::graph::{Launch, Task, Work};
+use crate::graph::{Launch, Work};
 
 /// A kernel's parameters take up no more.
 const MOST_PARAMETER_BYTES: u64 = 32 << 10;
@@ -163,7 +163,7 @@ impl Caller<'_, '_, '_> {
         self.admit(kernel, config)?;
         let launch = Launch { kernel, config, cooperative: false, params };
         self.watch_for_duplicates(&launch);
-        self.host.cpu.storage.charge(launch.stored_bytes());
+        self.host.cpu.storage.charge(launch.footprint());
         self.queue(destination, Work::Launch(launch));
         Ok(())
     }
@@ -177,8 +177,7 @@ impl Caller<'_, '_, '_> {
         } else if depth > limits.nesting.into() {
             Err(self.refuse(Incident::TooDeepLaunch, Error::LAUNCH_MAX_DEPTH_EXCEEDED))
         } else if !cpu.storage.has_room(depth) {
-            let pending = cpu.storage.bytes() / size_of::<Task>() as u64;
-            Err(self.fatal(Incident::RunawayLaunches { pending, depth }))
+            Err(self.fatal(Incident::RunawayLaunches { pending: cpu.storage.launches(), depth }))
         } else if !cpu.take_slot(limits.pending) {
             Err(self.refuse(Incident::DroppedLaunch, Error::LAUNCH_PENDING_COUNT_EXCEEDED))
         } else {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use warpnest_runtime::Incident;
 
-use super::{Grid, Job, Parent, Pending, Stream};
+use super::{Footprint, Grid, Job, Parent, Pending, Stream, Task};
 use crate::Cpu;
 use crate::block::Parked;
 
@@ -41,11 +41,11 @@ pub enum Claim {
 
 impl Family {
     /// What a level of a launch tree takes up besides its launches.
-    const STORED_BYTES: u64 =
-        (size_of::<Self>() + size_of::<Grid>() + size_of::<Parent>() + size_of::<Stream>()) as u64;
+    const FOOTPRINT: Footprint =
+        Footprint { launches: 1, bytes: (size_of::<(Self, Grid, Parent, Stream, Task)>()) as i64 };
 
     pub fn new(cpu: &Cpu, grid: Arc<Grid>) -> Arc<Self> {
-        cpu.storage.charge(Self::STORED_BYTES);
+        cpu.storage.charge(Self::FOOTPRINT);
         Arc::new(Self { grid, state: Mutex::default() })
     }
 
@@ -99,10 +99,11 @@ impl Cpu {
     }
 
     fn complete_family(&self, family: Family, schedule: &mut impl FnMut(Job)) -> Option<Claim> {
-        self.storage.refund(Family::STORED_BYTES);
+        self.storage.refund(Family::FOOTPRINT);
         let state = family.state.into_inner();
         let peak = state.earlier.max(state.pending);
         if let Some(mut block) = state.waiter {
+            self.storage.refund(block.footprint());
             self.release_slots(state.launches);
             block.note_peak(peak);
             // The block has a claim of its own on the grid, and must be the one to end it.
@@ -148,6 +149,7 @@ impl Cpu {
 
     fn report_pending(&self, pending: &Pending) {
         if pending.count > self.context.portable_pending_launches()
+            && self.context.fault().is_none()
             && let Some(launch) = &pending.example
             && let Some((frame, origin)) = launch.launcher()
         {

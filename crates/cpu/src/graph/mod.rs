@@ -25,7 +25,7 @@ use warpnest_runtime::{Fill, Kernel, LaunchConfig, Transfer};
 pub use self::completion::{Claim, Family, Ticket};
 pub use self::grid::{Grid, Handle};
 pub use self::origin::{Origin, Parent};
-pub use self::pending::{Pending, Storage};
+pub use self::pending::{Footprint, Pending, Storage};
 pub use self::signal::Signal;
 pub use self::stream::Stream;
 use crate::block::Parked;
@@ -69,7 +69,8 @@ pub struct Launch {
 
 impl Launch {
     /// What it takes up while it is pending.
-    pub fn stored_bytes(&self) -> u64 {
-        (size_of::<Task>() + if self.params.spilled() { self.params.len() } else { 0 }) as u64
+    pub fn footprint(&self) -> Footprint {
+        let spilled = if self.params.spilled() { self.params.len() } else { 0 };
+        Footprint { launches: 1, bytes: (size_of::<Task>() + spilled) as i64 }
     }
 }

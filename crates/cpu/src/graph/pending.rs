@@ -30,40 +30,60 @@ impl Pending {
     }
 }
 
-/// The bytes that the launch graph takes up, so that a kernel that launches itself without end is
-/// stopped before the machine is.
+/// What the launch graph takes up, so that a kernel that launches itself without end is stopped
+/// before the machine is. Each thread settles its share only now and then.
 pub struct Storage {
+    launches: AtomicI64,
     bytes: AtomicI64,
     most_bytes: i64,
 }
 
+/// What one part of the graph takes up.
+#[derive(Clone, Copy, Default)]
+pub struct Footprint {
+    pub launches: i64,
+    pub bytes: i64,
+}
+
 thread_local! {
-    /// What this thread has not yet added to the shared count.
-    static UNSETTLED: Cell<i64> = const { Cell::new(0) };
+    static UNSETTLED: Cell<Footprint> = const { Cell::new(Footprint { launches: 0, bytes: 0 }) };
 }
 
 impl Storage {
     const SETTLE_FROM: i64 = 1 << 20;
     /// Trees are walked depth first, so an endless one passes this level early.
     const DEEP: u64 = 1000;
-    const MOST_BYTES_WHEN_DEEP: i64 = 4 << 30;
+    const MOST_BYTES_WHEN_DEEP: i64 = 2 << 30;
     /// An endless chain of tail launches takes up no memory.
     const DEEPEST: u64 = 100_000_000;
 
     pub fn new(most_bytes: u64) -> Self {
-        Self { bytes: AtomicI64::new(0), most_bytes: most_bytes as i64 }
+        Self {
+            launches: AtomicI64::new(0),
+            bytes: AtomicI64::new(0),
+            most_bytes: most_bytes as i64,
+        }
     }
 
-    pub fn charge(&self, bytes: u64) {
-        self.change(bytes as i64);
+    pub fn charge(&self, more: Footprint) {
+        UNSETTLED.with(|unsettled| {
+            let Footprint { launches, bytes } = unsettled.take();
+            let (launches, bytes) = (launches + more.launches, bytes + more.bytes);
+            if bytes.abs() < Self::SETTLE_FROM {
+                return unsettled.set(Footprint { launches, bytes });
+            }
+            self.launches.fetch_add(launches, Relaxed);
+            self.bytes.fetch_add(bytes, Relaxed);
+        });
     }
 
-    pub fn refund(&self, bytes: u64) {
-        self.change(-(bytes as i64));
+    pub fn refund(&self, less: Footprint) {
+        self.charge(Footprint { launches: -less.launches, bytes: -less.bytes });
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.bytes.load(Relaxed).max(0) as u64
+    /// About how many launches are not complete.
+    pub fn launches(&self) -> u64 {
+        (self.launches.load(Relaxed) + UNSETTLED.get().launches).max(0) as u64
     }
 
     /// Whether a grid at this level may be launched.
@@ -72,15 +92,6 @@ impl Storage {
         bytes < self.most_bytes
             && depth <= Self::DEEPEST
             && (depth < Self::DEEP || bytes < Self::MOST_BYTES_WHEN_DEEP)
-    }
-
-    fn change(&self, bytes: i64) {
-        UNSETTLED.with(|unsettled| {
-            unsettled.set(unsettled.get() + bytes);
-            if unsettled.get().abs() >= Self::SETTLE_FROM {
-                self.bytes.fetch_add(unsettled.take(), Relaxed);
-            }
-        });
     }
 }
 
@@ -91,12 +102,14 @@ mod tests {
     #[test]
     fn a_deep_tree_has_less_room_than_a_wide_one() {
         let storage = Storage::new(16 << 30);
+        let gibibytes = |count: i64| Footprint { launches: count, bytes: count << 30 };
         assert!(storage.has_room(50_000_000) && !storage.has_room(200_000_000));
-        storage.charge(5 << 30);
+        storage.charge(gibibytes(5));
         assert!(storage.has_room(2) && !storage.has_room(5000));
-        storage.charge(12 << 30);
+        storage.charge(gibibytes(12));
         assert!(!storage.has_room(2));
-        storage.refund(17 << 30);
+        storage.refund(gibibytes(16));
         assert!(storage.has_room(5000));
+        assert_eq!(storage.launches(), 1);
     }
 }

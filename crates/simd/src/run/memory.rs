@@ -40,6 +40,10 @@ impl Memory {
         Some(self.start)
     }
 
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match self.used {
             0 => &[],

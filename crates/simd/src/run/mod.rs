@@ -151,6 +151,11 @@ impl Block {
         self.scheduler.run(&mut session, start)
     }
 
+    /// The memory that the block holds for its threads.
+    pub fn reserved_bytes(&self) -> u64 {
+        self.memory.capacity()
+    }
+
     /// Who waits where, after `Waiting` or `Polling`.
     pub fn stuck(&self) -> Vec<Stuck> {
         // SAFETY: the caller of `start` promised that it lives.
