@@ -16,11 +16,6 @@ pub extern "C" fn __warpnestDescribeGpu(found: &mut bool) -> *const c_char {
     answer(warpnest_gpu::describe(), found)
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn __warpnestDescribeGpu(found: &mut bool) -> *const c_char {
-    answer(warpnest_gpu::describe(), found)
-}
-
 /// The text is never freed.
 fn answer(described: Result<String, String>, found: &mut bool) -> *const c_char {
     *found = described.is_ok();
