@@ -1,1 +1,82 @@
-//! Instrumentation that checks memory accesses.
+//! Memory checks: one pass that emits ordinary IR, for both engines.
+//!
+//! - Each address is traced to its *root*: a variable, a kernel parameter, a loaded pointer. The
+//!   root's bounds are looked up once, and accesses are compared with them. So a stride into another
+//!   allocation is caught, and the usual cost is one comparison for a run of accesses.
+//! - A comparison that fails decides nothing. It leads to a cold copy of the run, in which the
+//!   engine [judges](Request::judge) each access. That copy is the only place where one is refused.
+//! - A pointer that lies in no allocation, or that the kernel made up itself, is judged by the
+//!   address that is accessed. Doubt never makes a finding.
+//! - It knows no allocation and writes no message: see [`protocol`] for what an engine provides.
+//! - Native instructions are not checked, and neither are loads of a kernel's own parameters.
+
+mod alignment;
+mod bounds;
+mod guard;
+mod plan;
+pub mod protocol;
+mod provenance;
+mod ranges;
+mod schedule;
+
+use std::sync::Arc;
+
+use warpnest_ir::analysis::Cfg;
+use warpnest_ir::passes::simplify;
+use warpnest_ir::{Module, Op, Param, Space};
+
+use self::bounds::{Roots, Slots};
+pub use self::protocol::{Bounds, Reach, Request, Violation};
+use self::provenance::Provenance;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// The block's shape, if the code is for one only. Most checks of shared memory then vanish.
+    pub block: Option<[u32; 3]>,
+    /// The engine looks the kernel's pointer parameters up when it launches it.
+    pub bounds_at_launch: bool,
+    /// How far above its address the bytes of device memory lie, if the host cannot touch it.
+    pub hidden_distance: u64,
+}
+
+/// Adds checks to every function of a module, which is in SSA form.
+///
+/// With [`Options::bounds_at_launch`] the kernel gets more parameters, which
+/// [`protocol::append_bounds`] fills in from the result: the offsets of the pointers among its own.
+pub fn instrument(module: &mut Module, options: &Options) -> Vec<u32> {
+    let kernel = module.declaration().kernel.clone().unwrap_or_default();
+    let mut slots = Slots::new(&kernel, options);
+    let (reach, frees) = (reach(module), plan::frees_memory(module));
+    for function in module.functions.values_mut() {
+        let cfg = Cfg::new(function);
+        let provenance = Provenance::new(function, &cfg, &module.symbols, &kernel);
+        let plans = plan::plan(function, &cfg, &provenance, options, frees);
+        let mut roots = Roots::new(provenance, reach, options.hidden_distance, &mut slots);
+        roots.look_up(function, &cfg, plans.values().map(|plan| plan.root));
+        for &block in &cfg.order {
+            guard::guard_block(function, block, &plans, &mut roots);
+        }
+        simplify(function);
+    }
+    let pointers = slots.into_offsets();
+    if !pointers.is_empty() {
+        let declaration = &mut Arc::make_mut(&mut module.symbols).functions[module.kernel];
+        declaration.kernel.get_or_insert_default().params.push(Param {
+            offset: kernel.param_bytes().next_multiple_of(8),
+            bytes: Bounds::BYTES * pointers.len() as u32,
+            align: 8,
+        });
+    }
+    pointers
+}
+
+/// A pointer into a space that the module never takes a generic address in is another grid's.
+fn reach(module: &Module) -> Reach {
+    let exposes = |space| {
+        module.functions.values().any(|function| {
+            function.instructions().any(|(_, inst)| function.insts[inst].op == Op::ToGeneric(space))
+        })
+    };
+    let spaces = [Space::Shared, Space::Local, Space::Param];
+    spaces.into_iter().filter(|&space| exposes(space)).fold(Reach::NONE, Reach::with)
+}

@@ -41,6 +41,7 @@ struct Variants(OnceLock<Box<Entry>>);
 struct Entry {
     shape: BlockShape,
     stack_bytes: u32,
+    checks: Option<u64>,
     requested: AtomicBool,
     variant: OnceLock<Result<Variant, Failure>>,
     rest: Variants,
@@ -77,7 +78,9 @@ impl Cpu {
         let mut list = kernel.engine_state.get_or_init(Variants::default);
         let mut others = 0;
         loop {
-            let entry = list.0.get_or_init(|| Entry::new(wanted, stack_bytes).into());
+            let entry = list.0.get_or_init(|| {
+                Entry::new(wanted, stack_bytes, self.memory.hidden_distance()).into()
+            });
             if entry.stack_bytes == stack_bytes {
                 if entry.shape == wanted {
                     return entry;
@@ -93,9 +96,9 @@ impl Cpu {
 }
 
 impl Entry {
-    fn new(shape: BlockShape, stack_bytes: u32) -> Self {
+    fn new(shape: BlockShape, stack_bytes: u32, checks: Option<u64>) -> Self {
         let (requested, variant, rest) = Default::default();
-        Self { shape, stack_bytes, requested, variant, rest }
+        Self { shape, stack_bytes, checks, requested, variant, rest }
     }
 
     fn variant(&self, kernel: &'static Kernel) -> Result<&Variant, &Failure> {
@@ -112,6 +115,7 @@ impl Entry {
             shape: self.shape,
             stack_bytes: self.stack_bytes,
             fuse_multiply_add: kernel.file().fuse_multiply_add,
+            checks: self.checks,
             optimize: true,
             target: Target::host()?,
         };

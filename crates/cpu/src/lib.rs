@@ -26,7 +26,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use warpnest_runtime::{Context, Engine};
+use warpnest_runtime::{Check, Context, Engine};
 
 use crate::calls::Texts;
 use crate::engine::CpuEngine;
@@ -87,8 +87,8 @@ pub fn start(context: &'static Context) -> Result<Box<dyn Engine>, String> {
 }
 
 /// Only checked code can reach memory that is hidden from the host.
-fn hides_device_memory(_context: &Context) -> bool {
-    false
+fn hides_device_memory(context: &Context) -> bool {
+    context.settings.check != Check::Off
 }
 
 /// As many as the user asks for, or as the process's affinity and quota allow.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use warpnest_check::protocol::append_bounds;
 use warpnest_runtime::{Frame, Incident};
 
 use crate::Cpu;
@@ -80,7 +81,7 @@ impl Worker {
 
     fn start(&mut self, task: Task, stream: Option<Arc<Stream>>) {
         let ticket = Ticket { stream, family: task.family };
-        let Work::Launch(launch) = task.work else {
+        let Work::Launch(mut launch) = task.work else {
             return self.cpu.carry_out(task.work, ticket, &mut |job| self.queue.keep(job));
         };
         if let Origin::Thread { .. } = task.origin {
@@ -89,6 +90,10 @@ impl Worker {
         let Some(variant) = self.variant(&launch, &task.origin) else {
             return self.give_up(Claim::Task(ticket, Pending::default()));
         };
+        if let pointers @ [_, ..] = variant.code.pointer_params() {
+            launch.params =
+                append_bounds(&launch.params, pointers, |at| self.cpu.bounds(at)).into();
+        }
         let workspace = if launch.cooperative { self.cpu.allocate_workspace() } else { 0 };
         let grid = Grid::new(launch, task.origin, variant, ticket, workspace);
         self.run_blocks(Arc::new(grid), 0..1);

@@ -16,6 +16,7 @@ mod copy;
 mod device;
 mod doctor;
 mod graph;
+mod host_fault;
 mod launch;
 mod memory;
 mod missing;

@@ -8,7 +8,7 @@ use warpnest_runtime::api::Runtime;
 use warpnest_runtime::findings::say;
 use warpnest_runtime::{Check, Context, Device, Engine, Error, Findings, Model, Settings};
 
-use crate::process;
+use crate::{host_fault, process};
 
 /// `None` inside if it could not start.
 static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
@@ -49,6 +49,9 @@ fn start() -> Result<Runtime, String> {
     let (context, engine) = choose_engine(settings, findings)?;
     let runtime = Runtime::new(context, engine);
     process::watch();
+    if context.settings.check != Check::Off {
+        host_fault::watch(context);
+    }
     runtime.map_err(|error| format!("the engine did not start: {error}"))
 }
 

@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Location, Op, Type};
+use crate::{IntOp, Location, Op, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -182,6 +182,12 @@ impl Function {
         value
     }
 
+    /// Makes a parameter of the result of an instruction that is in no block any more.
+    pub fn make_param(&mut self, block: Block, value: Value) {
+        self.values[value].1 = ValueDef::Param(block);
+        self.blocks[block].params.push(value);
+    }
+
     /// A new instruction that is in no block yet.
     pub fn add_inst(&mut self, op: Op, args: &[Value], types: &[Type], location: Location) -> Inst {
         let def = ValueDef::Result(self.insts.next_key());
@@ -268,6 +274,16 @@ impl Function {
             ValueDef::Result(inst) => Some(&self.insts[inst]),
             _ => None,
         }
+    }
+
+    /// An address as a value and a small constant that is added to it.
+    pub fn split_offset(&self, address: Value) -> (Value, i32) {
+        let sum = self.producer(address).filter(|inst| inst.op == Op::Int(IntOp::Add));
+        let split = sum.and_then(|sum| {
+            let offset = self.ty(address).signed(self.as_constant(sum.args[1])?);
+            Some((sum.args[0], i32::try_from(offset).ok()?))
+        });
+        split.unwrap_or((address, 0))
     }
 
     pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> {

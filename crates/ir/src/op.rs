@@ -60,6 +60,9 @@ pub enum Op {
     Warp(WarpOp),
     /// `() -> I32`
     ActiveMask,
+    /// `(Pred) -> Pred`: true if the argument is, and perhaps if it is in a neighbouring thread. A
+    /// vector of threads can so take a rare path together, and the usual one without a mask.
+    AnyNearby,
     /// `() -> ()`: the thread goes on once all that its block has launched is complete.
     WaitForChildren,
 
@@ -105,7 +108,7 @@ impl Op {
             | FunctionAddress(_) | ToGeneric(_) | FromGeneric(_) | IsInSpace(_) => Effects::Pure,
             Load(access) if access.space == Space::Param => Effects::Pure,
             Load(access) if access.order == Order::Weak => Effects::Reads,
-            Get(_) | Restore(_) | ActiveMask => Effects::Reads,
+            Get(_) | Restore(_) | ActiveMask | AnyNearby => Effects::Reads,
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Set(_) | Save(_) => Effects::Ordered,
             Barrier(_) | Warp(_) | WaitForChildren | Call(_) | CallIndirect(_) => {
                 Effects::Convergent
@@ -200,6 +203,22 @@ pub enum IntCompare {
 }
 
 impl IntCompare {
+    /// The comparison that holds whenever this one does not.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::LtS => Self::GeS,
+            Self::LeS => Self::GtS,
+            Self::GtS => Self::LeS,
+            Self::GeS => Self::LtS,
+            Self::LtU => Self::GeU,
+            Self::LeU => Self::GtU,
+            Self::GtU => Self::LeU,
+            Self::GeU => Self::LtU,
+        }
+    }
+
     /// The comparison that gives the same result with its arguments swapped.
     pub fn mirrored(self) -> Self {
         use IntCompare::*;

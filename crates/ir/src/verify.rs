@@ -120,6 +120,7 @@ impl Verifier<'_> {
                 kernel.is_some_and(|kernel| *index < kernel.params.len())
             }
             (Op::ToGeneric(_) | Op::FromGeneric(_), ..) => is(&[I64], &[I64]),
+            (Op::AnyNearby, ..) => is(&[Pred], &[Pred]),
             (Op::IsInSpace(_), ..) => is(&[I64], &[Pred]),
             (Op::Load(access), &[address], _) => access_accepts(access, address, results),
             (Op::Store(access), [address, data @ ..], []) => access_accepts(access, *address, data),

@@ -2,11 +2,14 @@
 //!
 //! Ranges in the table never overlap.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
+use warpnest_check::Bounds;
+use warpnest_check::protocol::NEAR;
 use warpnest_report::grouped;
 
 use crate::Site;
@@ -77,6 +80,15 @@ impl Allocation {
         format!("{}-byte {noun}", grouped(self.bytes))
     }
 
+    pub fn bounds(&self) -> Bounds {
+        let flags = match (&self.freed, self.kind) {
+            (Some(_), _) => Bounds::FREED,
+            (None, MemoryKind::Constant) => Bounds::READ_ONLY,
+            _ => 0,
+        };
+        Bounds { low: self.address, size: self.bytes | flags, distance: 0 }
+    }
+
     pub fn end(&self) -> u64 {
         self.address + self.bytes
     }
@@ -92,7 +104,38 @@ pub struct Allocations {
     version: AtomicU64,
 }
 
+thread_local! {
+    /// The table and the version that they are from, and the bounds that this thread found last.
+    static RECENT: RefCell<((usize, u64), [Bounds; 8])> = const { RefCell::new(((0, 0), [Bounds::NONE; 8])) };
+}
+
 impl Allocations {
+    /// What memory checks [look up](warpnest_check::protocol::LOOK_UP). A repeat takes no lock.
+    pub fn bounds(&self, pointer: u64) -> Bounds {
+        let current = (std::ptr::from_ref(self).addr(), self.version());
+        RECENT.with_borrow_mut(|(source, recent)| {
+            if std::mem::replace(source, current) != current {
+                recent.fill(Bounds::NONE);
+            }
+            recent.iter().copied().find(|bounds| bounds.holds(pointer, 1)).unwrap_or_else(|| {
+                recent.rotate_right(1);
+                recent[0] = self.nearest(pointer);
+                recent[0]
+            })
+        })
+    }
+
+    fn nearest(&self, pointer: u64) -> Bounds {
+        let table = self.by_address.read();
+        let below = table.range(..=pointer).next_back().map(|(_, found)| found.bounds());
+        if let Some(own) = below.filter(|below| below.touches(pointer)) {
+            return own;
+        }
+        let above = table.range(pointer..).next().map(|(_, found)| found.bounds());
+        let nearest = below.into_iter().chain(above).min_by_key(|bounds| bounds.gap_to(pointer));
+        nearest.filter(|bounds| bounds.gap_to(pointer) <= NEAR).unwrap_or(Bounds::NONE)
+    }
+
     /// The allocation, live or freed, that holds `address`.
     pub fn find(&self, address: u64) -> Option<Allocation> {
         self.at_or_below(address).filter(|allocation| allocation.contains(address))

@@ -31,7 +31,7 @@ pub use context::{Context, Limit, NestedLimits};
 pub use engine::{Command, Engine, Event, Extent, Fill, Launch, Pitched, Stream, Target, Transfer};
 pub use error::{Error, Result};
 pub use findings::{
-    Ancestry, Findings, Frame, HardwareFault, Incident, TextureFault, ThreadIndex, Trace,
+    Ancestry, BadAccess, Findings, Frame, HardwareFault, Incident, TextureFault, ThreadIndex, Trace,
 };
 pub use image::{EngineState, Image};
 pub use kernel::{FuncAttributes, Kernel, demangle};

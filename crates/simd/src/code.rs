@@ -104,6 +104,11 @@ impl Code {
         &self.metadata.calls
     }
 
+    /// What `warpnest_check::protocol::append_bounds` must add to the parameters of checked code.
+    pub fn pointer_params(&self) -> &[u32] {
+        &self.metadata.memory.pointer_params
+    }
+
     /// Whether a block may end a run with [`Outcome::Polling`](crate::Outcome::Polling).
     pub fn may_poll(&self) -> bool {
         self.metadata.stops.iter().any(|stop| stop.reason == Reason::Yield)

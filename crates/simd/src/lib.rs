@@ -23,7 +23,7 @@ pub use abi::CallSite;
 pub use code::{Code, Object};
 pub use llvm::find_llvm;
 pub use options::{BlockShape, Options, Target};
-pub use run::{Block, Call, Fault, Host, Launch, Outcome, Stuck};
+pub use run::{Block, Call, Fault, Host, Launch, Outcome, Stuck, is_block_memory};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {

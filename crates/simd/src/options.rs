@@ -11,6 +11,8 @@ pub struct Options {
     /// `cudaLimitStackSize`, which bounds recursion.
     pub stack_bytes: u32,
     pub fuse_multiply_add: bool,
+    /// Check memory accesses. Device memory lies this far above its addresses.
+    pub checks: Option<u64>,
     /// `false` is for differential tests.
     pub optimize: bool,
     pub target: Target,

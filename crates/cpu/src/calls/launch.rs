@@ -37,6 +37,12 @@ impl Buffers {
         self.open.clear();
     }
 
+    /// The addresses of those that are open.
+    pub fn ranges(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        let words = self.open.iter().map(|buffer| buffer.words.as_ptr_range());
+        words.map(|words| words.start as u64..words.end as u64)
+    }
+
     /// Padding is zero, so that equal arguments have equal bytes.
     fn open(&mut self, bytes: usize, request: Option<(&'static Kernel, LaunchConfig)>) -> u64 {
         let mut words = self.spare.pop().unwrap_or_default();

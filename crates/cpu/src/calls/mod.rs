@@ -1,6 +1,7 @@
 //! The device runtime: what device code asks of the engine, one thread at a time.
 
 mod access;
+mod checks;
 mod launch;
 mod memory;
 mod queries;
@@ -12,11 +13,14 @@ use std::mem::discriminant;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use warpnest_check::protocol::{JUDGE, LOOK_UP};
+use warpnest_ir::passes::STACK_OVERFLOW;
 use warpnest_ir::{DeviceCall, Location};
 use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT, TextureCall};
 use warpnest_runtime::{Attribute, Dim3, Error, Incident};
 use warpnest_simd::{Call, CallSite, Host};
 
+use self::checks::CheckCall;
 use self::launch::{Buffers, Duplicates};
 pub use self::text::Texts;
 use crate::Cpu;
@@ -29,6 +33,7 @@ use crate::graph::Grid;
 pub enum Service {
     Device(DeviceCall),
     Texture(TextureCall),
+    Check(CheckCall),
     GridWorkspace,
     MultiprocessorCount,
     /// `warpnest-simd` answers it.
@@ -38,6 +43,9 @@ pub enum Service {
 impl Service {
     pub fn of(site: &CallSite) -> Result<Self, Failure> {
         match &*site.name {
+            LOOK_UP => Ok(Self::Check(CheckCall::LookUp)),
+            JUDGE => Ok(Self::Check(CheckCall::Judge)),
+            STACK_OVERFLOW => Ok(Self::Check(CheckCall::StackOverflow)),
             GRID_WORKSPACE => Ok(Self::GridWorkspace),
             MULTIPROCESSOR_COUNT => Ok(Self::MultiprocessorCount),
             name if let Some(call) = TextureCall::from_name(name) => Ok(Self::Texture(call)),
@@ -113,6 +121,9 @@ impl Host for BlockHost<'_> {
             }
             Service::Texture(what) => {
                 return Caller { host: self, call, rank: 0, noticed: None }.serve_textures(what);
+            }
+            Service::Check(what) => {
+                return Caller { host: self, call, rank: 0, noticed: None }.serve_checks(what);
             }
             Service::Arithmetic => return ControlFlow::Continue(()),
             Service::GridWorkspace => self.grid.workspace,
@@ -258,5 +269,8 @@ fn is_alike(a: &Incident, b: &Incident) -> bool {
         Incident::RefusedLaunch { child, config } => child.limits().check(config).err(),
         _ => None,
     };
+    if let (Incident::BadAccess(a), Incident::BadAccess(b)) = (a, b) {
+        return a.class() == b.class();
+    }
     discriminant(a) == discriminant(b) && refusal(a) == refusal(b)
 }

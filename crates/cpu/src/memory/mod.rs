@@ -60,6 +60,11 @@ impl DeviceMemory {
         self.mapped().contains(&self.host_address(address))
     }
 
+    /// How far above its address any hidden byte lies, if any is hidden.
+    pub fn hidden_distance(&self) -> Option<u64> {
+        self.hides.then_some(self.half)
+    }
+
     /// How far above `address` its bytes lie.
     pub fn distance(&self, address: u64) -> u64 {
         if address.wrapping_sub(self.pages.start()) < self.half { self.half } else { 0 }

@@ -51,6 +51,7 @@ impl Body<'_> {
             }
             Op::Barrier(barrier) => self.barrier(*barrier, args, results),
             Op::Warp(op) => self.warp(*op, args, results),
+            Op::AnyNearby => self.plain("mov.pred", results, args),
             Op::ActiveMask => self.plain("activemask.b32", results, args),
             Op::Call(id) => self.call(&function_name(*id), args, results),
             Op::Runtime(call) => {

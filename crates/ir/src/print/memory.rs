@@ -1,7 +1,6 @@
 //! Loads, stores and atomics.
 
 use super::body::{Body, emit};
-use super::patterns::base_and_offset;
 use super::{commas, variable_name};
 use crate::{Access, AtomicOp, Cast, Op, Order, Space, Value};
 
@@ -76,7 +75,7 @@ impl Body<'_> {
 
     /// `[base+offset]`
     fn place(&mut self, access: &Access, address: Value) -> String {
-        let (base, offset) = base_and_offset(self.function, address);
+        let (base, offset) = self.function.split_offset(address);
         let base = self.symbol(base, access.space).unwrap_or_else(|| self.register(base));
         if offset == 0 { format!("[{base}]") } else { format!("[{base}+{offset}]") }
     }

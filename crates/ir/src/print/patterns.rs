@@ -2,16 +2,6 @@
 
 use crate::{Cast, Function, InstData, IntOp, Op, Type, Value};
 
-/// An address as a register and a constant offset.
-pub fn base_and_offset(function: &Function, address: Value) -> (Value, i32) {
-    let sum = function.producer(address).filter(|inst| inst.op == Op::Int(IntOp::Add));
-    let split = sum.and_then(|sum| {
-        let offset = function.ty(address).signed(function.as_constant(sum.args[1])?);
-        Some((sum.args[0], i32::try_from(offset).ok()?))
-    });
-    split.unwrap_or((address, 0))
-}
-
 /// The mnemonic and operands of a `mul.wide` that does the work of an instruction.
 pub fn wide_multiply(
     function: &Function,
@@ -41,7 +31,7 @@ pub fn wide_multiply(
 pub fn reads(function: &Function, inst: &InstData) -> Vec<Value> {
     let mut args = inst.args.to_vec();
     if inst.op.access().is_some() {
-        args[0] = base_and_offset(function, args[0]).0;
+        args[0] = function.split_offset(args[0]).0;
     } else if let Op::Int(op) = inst.op
         && let Some((_, operands)) = wide_multiply(function, op, &args)
     {

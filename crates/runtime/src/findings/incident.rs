@@ -5,7 +5,8 @@ use std::mem::discriminant;
 use warpnest_fatbin::notes;
 use warpnest_report::{Finding, Kind, Place, grouped};
 
-use super::{Ancestry, Frame, TextureFault, Trace, nested};
+use super::access::NULL_PAGE_BYTES;
+use super::{Ancestry, BadAccess, Frame, TextureFault, Trace, nested};
 use crate::{Context, Error, Kernel, LaunchConfig, Limit, Refusal};
 
 /// The frame of an incident is the thread and the position where it happened; for those about a
@@ -36,6 +37,8 @@ pub enum Incident {
     Assertion { condition: String, file: String, line: u32 },
     /// Fatal.
     Trap,
+    /// A memory check refused an access. Fatal if its violation says so.
+    BadAccess(Box<BadAccess>),
     /// A fault that no memory check explained first. Fatal.
     Fault { fault: HardwareFault, address: Option<u64> },
     /// Fatal.
@@ -81,13 +84,16 @@ impl Context {
             _ => (None::<Refusal>, 0),
         };
         let kernel = std::ptr::from_ref(frame.kernel);
-        let key = (discriminant(&incident), detail, kernel, frame.location.clone());
+        let class =
+            if let Incident::BadAccess(access) = &incident { Some(access.class()) } else { None };
+        let key = (discriminant(&incident), detail, class, kernel, frame.location.clone());
         self.findings.report_worst(key, count, rank, || {
             incident.explain(self, &Trace { frame, ancestry: ancestry() }, count)
         });
         match incident {
             Incident::Assertion { .. } => self.fail(Error::ASSERT),
             Incident::Trap | Incident::RunawayLaunches { .. } => self.fail(Error::LAUNCH_FAILURE),
+            Incident::BadAccess(access) if let Some(error) = access.error() => self.fail(error),
             Incident::Fault { fault, .. } => self.fail(fault.error()),
             Incident::Texture(fault) => self.fail(fault.error()),
             Incident::Deadlock { .. } => self.fail(Error::LAUNCH_TIMEOUT),
@@ -156,6 +162,7 @@ impl Incident {
                          whose behaviour the compiler proved undefined",
                     )
             }),
+            Self::BadAccess(access) => access.explain(context, trace, count),
             Self::Fault { fault, address } => hardware_fault(context, trace, &by, *fault, *address),
             Self::Texture(fault) => fault.explain(trace, &by),
             Self::Deadlock { waiting, unstarted_blocks } => {
@@ -231,7 +238,6 @@ fn hardware_fault(
     fault: HardwareFault,
     address: Option<u64>,
 ) -> Finding {
-    const NULL_PAGE_BYTES: u64 = 1 << 16;
     let name = &trace.frame.kernel.name;
     let at = address.map(|address| format!(" ({address:#x})")).unwrap_or_default();
     let stack = context.limit(Limit::StackSize);

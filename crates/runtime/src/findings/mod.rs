@@ -3,6 +3,8 @@
 //! A finding is printed, and the report file rewritten, when it first occurs, so it outlasts any
 //! end of the program. Memory is bounded however many there are.
 
+mod access;
+mod host_memory;
 mod incident;
 mod nested;
 mod refusal;
@@ -13,6 +15,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::io::Write;
 
+pub use access::BadAccess;
 pub use incident::{CONSTANT_WRITE_HELP, HardwareFault, Incident, sticky_note};
 use parking_lot::Mutex;
 pub(crate) use refusal::refused_launch;

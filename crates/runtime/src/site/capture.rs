@@ -54,6 +54,18 @@ impl HostSite {
         known.ok().flatten().unwrap_or_else(|| Self::unwind(depth))
     }
 
+    /// In a signal's handler: the stack of the instruction that the signal is about.
+    pub fn of_fault(instruction: usize) -> Self {
+        let mut stack = Vec::new();
+        backtrace::trace(|frame| {
+            stack.push(frame.ip().addr());
+            stack.len() < MOST_FRAMES
+        });
+        let callers = stack.into_iter().skip_while(|&address| address != instruction).skip(1);
+        // Like a return address, it must lie just after the instruction that is meant.
+        Self::intern([instruction + 1].into_iter().chain(callers).collect())
+    }
+
     #[cold]
     fn unwind(depth: usize) -> Self {
         let mut frames = Vec::new();

@@ -68,6 +68,15 @@ impl Emitter<'_> {
                 let bits = self.lane_bits(self.mask);
                 self.define(inst.results[0], Held::uniform(bits));
             }
+            Op::AnyNearby => {
+                let mut held = self.held(inst.args[0]);
+                if held.form != Form::Uniform {
+                    let lanes = held.vector(self.text, self.lanes);
+                    let lanes = self.text.within(self.mask, lanes);
+                    held = Held::uniform(self.text.any(lanes));
+                }
+                self.define(inst.results[0], held);
+            }
             Op::Save(slot) => self.save(*slot, inst.args[0]),
             Op::Restore(slot) => self.restore(*slot, inst.results[0]),
             Op::Runtime(call) => match &*call.name {

@@ -232,6 +232,7 @@ impl Divergence {
                 uniform_if(vector.is_some() || function.as_constant(inst.args[1]) == Some(0))
             }
             Op::ActiveMask => uniform_if(vector.is_some()),
+            Op::AnyNearby => uniform_if(vector.is_some() || uniform(0)),
             Op::Warp(WarpOp::Ballot | WarpOp::Reduce(_)) => {
                 uniform_if(vector.is_some() && uniform(0))
             }

@@ -22,11 +22,13 @@ use crate::{BlockShape, Error, Options};
 /// As on sm_90, where cooperative groups keep scratch data there.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MemoryLayout {
     /// Where dynamic shared memory starts; zero if the kernel uses no shared memory.
     pub static_shared_bytes: u32,
     pub local_bytes_per_thread: u32,
+    /// The offsets of the parameters whose bounds follow the kernel's own.
+    pub pointer_params: Vec<u32>,
 }
 
 pub fn prepare(
@@ -39,7 +41,13 @@ pub fn prepare(
         what: format!("`{}`", lack.instruction),
         location: lack.location,
     })?;
-    let layout = Layout::new(&module, options.shape);
+    let pointer_params = options.checks.map_or(Vec::new(), |hidden_distance| {
+        let block = if let BlockShape::Exact(block) = options.shape { Some(block) } else { None };
+        let checks = warpnest_check::Options { block, bounds_at_launch: true, hidden_distance };
+        warpnest_check::instrument(&mut module, &checks)
+    });
+    let mut layout = Layout::new(&module, options.shape);
+    layout.sizes.pointer_params = pointer_params;
     let mut kernel = std::mem::take(module.body_mut());
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);

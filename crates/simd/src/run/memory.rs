@@ -3,6 +3,7 @@
 //! Without checks a kernel may overrun its shared or local memory by any 32-bit offset. Here that
 //! hits other blocks' memory or unmapped pages, and never the runtime's own data.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use crate::plan::shape::BASE_ALIGN;
@@ -22,11 +23,19 @@ struct Pool {
     /// What is left of the newest arena.
     next: u64,
     end: u64,
+    arenas: Vec<Range<u64>>,
     /// By the logarithm of their size.
     free: [Vec<u64>; 64],
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { next: 0, end: 0, free: [const { Vec::new() }; 64] });
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { next: 0, end: 0, arenas: Vec::new(), free: [const { Vec::new() }; 64] });
+
+/// Whether `address` lies where any block has, or had, its shared and local memory.
+pub fn is_block_memory(address: u64) -> bool {
+    let pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    pool.arenas.iter().any(|arena| arena.contains(&address))
+}
 
 impl Memory {
     /// The address of at least `bytes`. The contents stay if they have not had to grow.
@@ -72,6 +81,7 @@ impl Pool {
             let size = bytes.max(ARENA_BYTES);
             self.next = map_between_guards(size)?;
             self.end = self.next + size;
+            self.arenas.push(self.next..self.end);
         }
         self.next += bytes;
         Some(self.next - bytes)

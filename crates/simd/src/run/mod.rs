@@ -15,6 +15,7 @@ use warpnest_ir::Location;
 pub use self::call::{Call, Host};
 use self::call::{Session, call_host};
 use self::memory::Memory;
+pub use self::memory::is_block_memory;
 use self::scheduler::Scheduler;
 use crate::Code;
 use crate::abi::{Arrival, Context, FINISHED, FIRST_FAULT, FaultSite, STOPPED};

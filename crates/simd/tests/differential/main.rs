@@ -53,6 +53,7 @@ fn check(wild: bool) {
             shape: if variant == 0 { BlockShape::Any } else { BlockShape::Exact(shape) },
             stack_bytes: 1024,
             fuse_multiply_add: true,
+            checks: None,
             optimize: true,
             target: if variant == 1 { Target::Avx2 } else { Target::host().unwrap() },
         };
