@@ -13,6 +13,7 @@ use warpnest_runtime::{
 
 use crate::codegen;
 use crate::driver::module::{Arguments, Function};
+use crate::driver::texture::{ARRAYS, Arrays};
 use crate::driver::{memory, stream};
 use crate::layout::Environment;
 use crate::loader::{Budget, Failure, Loader, Variant};
@@ -30,6 +31,7 @@ struct Plain(Mutex<Option<(u64, Result<Variant, Failure>)>>);
 pub fn issue(loader: &'static Loader, on: Stream, command: Command) -> Result {
     match command {
         Command::Launch(launch) => self::launch(loader, on, &launch),
+        Command::Copy(copy) if Arrays::take_part_in(&copy) => ARRAYS.copy(on, &copy),
         Command::Copy(copy) => memory::copy(on, &copy).and_then(|()| written(loader, on, copy.to)),
         Command::Fill(fill) => memory::fill(on, &fill).and_then(|()| written(loader, on, fill.to)),
         Command::HostFunction(function) => call_back(loader, on, function),

@@ -8,10 +8,10 @@ use warpnest_runtime::{
 };
 
 use crate::attendant::Attendant;
+use crate::driver::texture::ARRAYS;
 use crate::driver::{self, memory, stream};
 use crate::loader::Loader;
 use crate::streams::Streams;
-use crate::textures::GpuTextures;
 use crate::{codegen, foreign};
 
 /// How long work may go on after the program has ended.
@@ -67,6 +67,9 @@ extern "C" fn finish_before_the_driver_ends() {
 /// Giving something back fails only after a fault or the driver's end, when it does not matter.
 impl Engine for GpuEngine {
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
+        if kind == MemoryKind::Array {
+            return Ok(ARRAYS.reserve(bytes));
+        }
         memory::allocate(kind, bytes).or_else(|_| {
             self.streams.shrink_queue()?;
             memory::allocate(kind, bytes)
@@ -74,7 +77,10 @@ impl Engine for GpuEngine {
     }
 
     fn free(&self, kind: MemoryKind, address: u64, _bytes: u64) {
-        _ = memory::free(kind, address);
+        match kind {
+            MemoryKind::Array => ARRAYS.free(address),
+            _ => _ = memory::free(kind, address),
+        }
     }
 
     fn register_host(&self, address: u64, bytes: u64) -> Result {
@@ -94,7 +100,7 @@ impl Engine for GpuEngine {
     }
 
     fn textures(&self) -> &dyn Textures {
-        &GpuTextures
+        &ARRAYS
     }
 
     fn create_stream(&self, blocking: bool, priority: i32) -> Result<Stream> {

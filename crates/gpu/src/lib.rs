@@ -22,7 +22,6 @@ mod library;
 mod loader;
 mod services;
 mod streams;
-mod textures;
 mod tools;
 mod waves;
 

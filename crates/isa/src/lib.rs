@@ -54,33 +54,23 @@ pub fn expand(function: &mut Function, options: Options) -> Result<(), Unsupport
         fuse_multiply_add::fuse_multiply_add(function);
     }
     canonicalize_nans::canonicalize_nans(function);
-    expand_where(function, |_| true)?;
-    passes::simplify(function);
-    Ok(())
-}
-
-/// Rewrites only the native instructions that touch memory, in any function, so that a pass that
-/// checks accesses sees theirs too.
-pub fn expand_accesses(function: &mut Function) -> Result<(), Unsupported> {
-    expand_where(function, families::accesses_memory)
-}
-
-fn expand_where(function: &mut Function, is_due: fn(&Native) -> bool) -> Result<(), Unsupported> {
     let (shared, variables) = (Shared::default(), function.variables.len());
     let mut refusal = None;
     function.rewrite(|builder, data| {
         let Op::Native(native) = &data.op else { return None };
-        let results = is_due(native).then(|| expand_one(builder, &shared, native, data))?;
+        let results = expand_one(builder, &shared, native, data);
         if results.is_none() && refusal.is_none() {
             let location = data.location.clone();
             refusal = Some(Unsupported { instruction: spelling(native), location });
         }
         results
     });
+    refusal.map_or(Ok(()), Err)?;
     if function.variables.len() > variables {
         passes::promote_variables(function);
     }
-    refusal.map_or(Ok(()), Err)
+    passes::simplify(function);
+    Ok(())
 }
 
 fn expand_one(

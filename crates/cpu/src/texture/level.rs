@@ -5,6 +5,8 @@ use warpnest_runtime::{Component, Source, TexelFormat};
 
 pub struct Level {
     start: u64,
+    /// How far above their addresses the bytes lie.
+    distance: u64,
     /// Texels along each axis; the third may count layers.
     pub counts: [i32; 3],
     row_pitch: u64,
@@ -17,7 +19,8 @@ impl Level {
     pub fn all(source: &Source, distance: u64) -> Vec<Self> {
         let format = source.format();
         let level = |address: u64, counts: [u64; 3], row_pitch: u64| Self {
-            start: address + distance,
+            start: address,
+            distance,
             counts: counts.map(|count| count as i32),
             row_pitch,
             slice_pitch: row_pitch * counts[1],
@@ -37,7 +40,7 @@ impl Level {
         }
     }
 
-    /// `None` outside the box.
+    /// The address that device code would use; `None` outside the box.
     #[inline]
     pub fn address(&self, index: [i32; 3]) -> Option<u64> {
         let is_inside = (0..3).all(|axis| (index[axis] as u32) < self.counts[axis] as u32);
@@ -50,7 +53,7 @@ impl Level {
     /// Each channel as an extended integer or the bits of an `f32`; zero for those that it lacks.
     #[inline]
     pub fn read(&self, index: [i32; 3]) -> Option<[u32; 4]> {
-        let address = self.address(index)?;
+        let address = self.address(index)? + self.distance;
         // SAFETY: the texel is in the box, which the runtime found within one allocation, and the
         // type has the component's size. Device memory stays mapped when it is freed.
         Some(unsafe {

@@ -6,6 +6,7 @@
 pub mod memory;
 pub mod module;
 pub mod stream;
+pub mod texture;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};

@@ -51,18 +51,6 @@ const FLOAT_ARITHMETIC: Family = Family {
     ],
 };
 
-const ACCESSES: Family = Family {
-    name: "Memory",
-    limits: "no `st.async`, `st.bulk` or `red.async`",
-    rows: &[("ld ldu", accesses::load), ("st", accesses::store), ("atom red", atomics::update)],
-};
-
-const ASYNCHRONY: Family = Family {
-    name: "Asynchronous copies and barriers",
-    limits: "a copy is done at once; no tensor copies, multicast or `cp.reduce`",
-    rows: &[("cp", copies::copy), ("mbarrier", mbarrier::operate)],
-};
-
 /// Every instruction that [`expand`](crate::expand) knows.
 pub const FAMILIES: &[Family] = &[
     Family {
@@ -131,8 +119,16 @@ pub const FAMILIES: &[Family] = &[
             ("elect", warp::elect),
         ],
     },
-    ACCESSES,
-    ASYNCHRONY,
+    Family {
+        name: "Memory",
+        limits: "no `st.async`, `st.bulk` or `red.async`",
+        rows: &[("ld ldu", accesses::load), ("st", accesses::store), ("atom red", atomics::update)],
+    },
+    Family {
+        name: "Asynchronous copies and barriers",
+        limits: "a copy is done at once; no tensor copies, multicast or `cp.reduce`",
+        rows: &[("cp", copies::copy), ("mbarrier", mbarrier::operate)],
+    },
     Family {
         name: "Textures and surfaces",
         limits: "no multisampling, depth comparison, formatted stores or gradients on cubes",
@@ -181,10 +177,6 @@ fn float_arithmetic(native: &Native) -> Option<Expansion> {
 /// Whether the instruction computes with floats, so that the bits of a NaN mean nothing to it.
 pub(crate) fn is_float_arithmetic(native: &Native) -> bool {
     float_arithmetic(native).is_some()
-}
-
-pub(crate) fn accesses_memory(native: &Native) -> bool {
-    [ACCESSES, ASYNCHRONY].iter().any(|family| find_in(family, native).is_some())
 }
 
 /// Some opcodes serve integers and floats alike; the type decides.
