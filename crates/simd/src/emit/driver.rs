@@ -49,7 +49,7 @@ pub fn emit(plan: &Plan, options: &Options) -> Result<(String, Metadata), Error>
         is_exposed: [Space::Shared, Space::Local]
             .map(|space| instructions().any(|inst| inst.op == Op::ToGeneric(space))),
         text: Text::default(),
-        module: String::new(),
+        module: format!("; {:?}, {:?}, {} stops\n", plan.mode, plan.lanes, plan.stops.len()),
     };
     match plan.mode {
         Mode::Lockstep { is_rigid } => driver.lockstep(is_rigid)?,
