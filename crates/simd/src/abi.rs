@@ -45,6 +45,8 @@ pub struct Context {
     pub launch: Launch,
     pub block_index: [u32; 3],
     pub host_call: HostCall,
+    /// For `host_call`; generated code does not look at it.
+    pub session: *mut (),
     pub fault_address: u64,
     pub fault_thread: u32,
     /// How many `arrivals` a region has written, at most one for each lane.

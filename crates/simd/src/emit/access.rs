@@ -13,11 +13,11 @@ use crate::plan::shape::Form;
 impl Emitter<'_> {
     pub(super) fn load(&mut self, inst: &InstData, access: &Access) {
         let address = self.checked_address(inst, access);
-        let transfer = self.transfer(access, inst.results[0]);
+        let transfer = self.transfer(access, inst.args[0], inst.results[0]);
         self.keep_order(access);
         let loaded: Vec<Held> = match address.form {
             _ if must_not_tear(access) => {
-                self.transfer_whole(&address, transfer).into_iter().map(Held::varying).collect()
+                self.lane_by_lane(&address, transfer).into_iter().map(Held::varying).collect()
             }
             form if form.is_flat() => self.load_scalars(&address, transfer),
             _ => self.transfer_lanes(&address, transfer).into_iter().map(Held::varying).collect(),
@@ -33,7 +33,7 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, inst: &InstData, access: &Access) {
         let address = self.checked_address(inst, access);
-        let transfer = self.transfer(access, inst.args[1]);
+        let transfer = self.transfer(access, inst.args[0], inst.args[1]);
         self.keep_order(access);
         if address.form == Form::Uniform && !must_not_tear(access) {
             let pointer = self.pointer(access.space, address.first(0));
@@ -51,7 +51,7 @@ impl Emitter<'_> {
             let stored: Vec<Reg> = inst.args[1..].iter().map(narrow).collect();
             let transfer = Transfer { stored: Some(&stored), ..transfer };
             match must_not_tear(access) {
-                true => self.transfer_whole(&address, transfer),
+                true => self.lane_by_lane(&address, transfer),
                 false => self.transfer_lanes(&address, transfer),
             };
         }
@@ -81,10 +81,18 @@ impl Emitter<'_> {
         self.text.extract(vector, lane)
     }
 
-    fn transfer(&self, access: &Access, value: Value) -> Transfer<'static> {
+    fn transfer(&mut self, access: &Access, address: Value, value: Value) -> Transfer<'static> {
         let (ty, bits) = (self.ty(value), 8 * u32::from(access.element_bytes));
         let element = if ty.bits() == bits { ty } else { Ty::int(bits) };
-        Transfer { space: access.space, element, elements: access.elements.into(), stored: None }
+        let is_irregular = self.options.optimize && self.shape(address).form == Form::Varying;
+        let subscript = is_irregular.then(|| self.subscript(address, access.bytes())).flatten();
+        Transfer {
+            subscript,
+            space: access.space,
+            element,
+            elements: access.elements.into(),
+            stored: None,
+        }
     }
 
     /// A pointer, or a vector of them.

@@ -6,16 +6,9 @@
 use warpnest_ir::{Access, AtomicOp, InstData, IntOp, Space};
 
 use super::held::Held;
+use super::lane_loop::Indexed;
 use super::text::{Element, Odds, Reg, Ty};
 use super::{Emitter, arithmetic};
-use crate::plan::shape::Form;
-
-/// A value that can be read for a lane that is known only at run time.
-#[derive(Clone, Copy)]
-enum Indexed {
-    Uniform(Reg),
-    Column(Ty, Reg),
-}
 
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, inst: &InstData, op: AtomicOp, access: &Access) {
@@ -67,26 +60,6 @@ impl Emitter<'_> {
         if let Some(&result) = inst.results.first() {
             let olds = self.text.load(ty.times(self.lanes.width), olds);
             self.define(result, Held::varying(olds));
-        }
-    }
-
-    fn indexed(&mut self, held: &Held) -> Indexed {
-        if held.form == Form::Uniform {
-            return Indexed::Uniform(held.first(0));
-        }
-        let vector = held.vector(self.text, self.lanes);
-        let column = self.text.alloca(held.ty(), self.lanes.width);
-        self.text.store(vector, column);
-        Indexed::Column(held.ty(), column)
-    }
-
-    fn lane_of(&mut self, value: Indexed, lane: Reg) -> Reg {
-        match value {
-            Indexed::Uniform(scalar) => scalar,
-            Indexed::Column(ty, column) => {
-                let place = self.text.element(column, ty, lane);
-                self.text.load(ty, place)
-            }
         }
     }
 

@@ -11,6 +11,7 @@ use super::text::{Label, Odds, Reg, Ty};
 use crate::Error;
 use crate::abi::FaultSite;
 use crate::plan::divergence::{END, Step};
+use crate::plan::is_scattered;
 use crate::plan::shape::Form;
 
 /// The labels and masks of a region's blocks, by place.
@@ -115,6 +116,7 @@ impl Emitter<'_> {
     /// Fetches all that the block takes from other blocks.
     fn enter(&mut self, block: Block) {
         let function = self.function;
+        self.is_scattered = is_scattered(&self.plan.stops, function, block);
         self.values.clear();
         self.aligned.clear();
         let own: FxHashSet<Value> = function.blocks[block]

@@ -53,7 +53,7 @@ pub fn emit(plan: &Plan, options: &Options) -> Result<(String, Metadata), Error>
     };
     match plan.mode {
         Mode::Lockstep { is_rigid } => driver.lockstep(is_rigid)?,
-        Mode::WholeVectors | Mode::Scattered => driver.scheduled()?,
+        Mode::Scheduled => driver.scheduled()?,
     }
     Ok((driver.module + ATTRIBUTES + METADATA, driver.metadata))
 }
@@ -206,6 +206,7 @@ impl Driver<'_> {
             frame,
             first_thread,
             mask,
+            is_scattered: false,
             values: Default::default(),
             homes: Default::default(),
             aligned: Default::default(),

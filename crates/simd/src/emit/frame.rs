@@ -72,7 +72,7 @@ impl Emitter<'_> {
         }
         for (&(ty, offset), mut part) in self.frame.layout.offsets[slot].iter().zip(value.parts) {
             let place = self.text.offset_const(self.frame.start, offset);
-            if self.plan.mode == Mode::Scattered && ty.lanes.is_some() {
+            if self.is_scattered && ty.lanes.is_some() {
                 let others = read_part(self.text, ty, place);
                 part = self.text.select(self.mask, part, others);
             }

@@ -164,7 +164,10 @@ impl Text {
     }
 
     pub fn element(&mut self, pointer: Reg, ty: Ty, index: Reg) -> Reg {
-        self.value(Ty::POINTER, format_args!("getelementptr {ty}, {pointer}, {index}"))
+        self.value(
+            index.ty.of(Element::Pointer),
+            format_args!("getelementptr {ty}, {pointer}, {index}"),
+        )
     }
 
     pub fn load(&mut self, ty: Ty, pointer: Reg) -> Reg {

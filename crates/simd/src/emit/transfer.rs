@@ -4,6 +4,7 @@ use warpnest_ir::{Axis, Space};
 
 use super::Emitter;
 use super::held::Held;
+use super::irregular::Subscript;
 use super::text::{Odds, Reg, Ty};
 use crate::plan::shape::Form;
 
@@ -20,6 +21,7 @@ pub struct Transfer<'a> {
     pub space: Space,
     pub element: Ty,
     pub elements: u32,
+    pub subscript: Option<Subscript>,
     pub stored: Option<&'a [Reg]>,
 }
 
@@ -28,17 +30,14 @@ impl Transfer<'_> {
         self.element.bits() / 8
     }
 
-    fn bytes(self) -> u32 {
+    pub fn bytes(self) -> u32 {
         self.element_bytes() * self.elements
     }
 }
 
 impl Emitter<'_> {
     pub(super) fn transfer_lanes(&mut self, address: &Held, transfer: Transfer) -> Vec<Reg> {
-        let scattered = |this: &mut Self| {
-            let addresses = address.vector(this.text, this.lanes);
-            this.gather_or_scatter(addresses, transfer)
-        };
+        let scattered = |this: &mut Self| this.gather_or_scatter(address, transfer);
         let size = i64::from(transfer.element_bytes());
         match address.form {
             _ if !self.options.optimize => scattered(self),
@@ -53,7 +52,9 @@ impl Emitter<'_> {
                     return by_rows(self);
                 }
                 let is_regular = address.is_regular(self.text, self.lanes);
-                self.choose(is_regular, Odds::Likely, by_rows, scattered)
+                self.choose(is_regular, Odds::Likely, by_rows, |this| {
+                    this.lane_by_lane(address, transfer)
+                })
             }
             Form::Swizzled { stride } if stride == transfer.bytes().into() => {
                 let (active, mask) = (self.mask, self.swizzle(self.mask, address));
@@ -69,12 +70,7 @@ impl Emitter<'_> {
                 self.mask = active;
                 loaded.into_iter().map(|vector| self.swizzle(vector, address)).collect()
             }
-            Form::Varying if self.lanes.row >= 8 => {
-                let (rows, is_contiguous) = self.as_contiguous(address.parts[0], transfer.bytes());
-                let by_rows =
-                    |this: &mut Self| this.transfer_rows(&rows, transfer.elements as i32, transfer);
-                self.choose(is_contiguous, Odds::Unknown, by_rows, scattered)
-            }
+            Form::Varying if self.lanes.row >= 8 => self.run_by_run(address, transfer),
             _ => scattered(self),
         }
     }
@@ -95,34 +91,13 @@ impl Emitter<'_> {
         self.text.concatenate(&rows)
     }
 
-    /// The affine addresses that `addresses` are if they follow each other, and whether they do.
-    /// The analysis misses many that do, and the test costs a tenth of a gather.
-    fn as_contiguous(&mut self, addresses: Reg, bytes: u32) -> (Held, Reg) {
-        let lanes = self.lanes;
-        let steps = (0..lanes.width).map(|lane| (lane % lanes.row * bytes).into());
-        let steps = self.text.constants(addresses.ty.scalar(), steps);
-        let starts = self.text.binary("sub", addresses, steps);
-        let starts = self.text.freeze(starts);
-        let first_of_row = |row| {
-            let active = self.row_of(self.mask, row);
-            let active = self.text.mask_bits(active);
-            let lane = self.text.lowest_bit(active);
-            let lane = self.text.binary_const("and", lane, (lanes.row - 1).into());
-            let starts = self.row_of(starts, row);
-            self.text.extract(starts, lane)
-        };
-        let mut rows =
-            Held { form: Form::PER_ROW, parts: (0..lanes.rows()).map(first_of_row).collect() };
-        let expected = rows.vector(self.text, lanes);
-        let strays = self.text.compare("icmp ne", starts, expected);
-        let strays = self.text.within(self.mask, strays);
-        let has_strays = self.text.any(strays);
-        rows.form = Form::Affine { stride: bytes.into(), jump: 0 };
-        (rows, self.text.binary_const("xor", has_strays, 1))
-    }
-
     /// Accesses each row as one run of memory, in which lanes are `step` elements apart.
-    fn transfer_rows(&mut self, address: &Held, step: i32, transfer: Transfer) -> Vec<Reg> {
+    pub(super) fn transfer_rows(
+        &mut self,
+        address: &Held,
+        step: i32,
+        transfer: Transfer,
+    ) -> Vec<Reg> {
         let (lanes, gap, elements) = (self.lanes.row, step.unsigned_abs(), transfer.elements);
         let in_order = move |lane: u32| if step < 0 { lanes - 1 - lane } else { lane };
         let run = transfer.element.times(lanes * gap);
@@ -198,55 +173,5 @@ impl Emitter<'_> {
             let place = self.text.offset_const(run, ahead + line);
             self.text.effect("prefetch", &[place, read, all_levels, data]);
         }
-    }
-
-    /// One machine instruction for each lane.
-    pub(super) fn transfer_whole(&mut self, address: &Held, transfer: Transfer) -> Vec<Reg> {
-        let (width, elements) = (self.lanes.width, transfer.elements);
-        let (whole, align) = (transfer.element.times(elements), transfer.bytes());
-        let buffer = self.text.alloca(whole, width);
-        if let Some(stored) = transfer.stored {
-            let all = self.text.concatenate(stored);
-            let by_lane = self.text.permute(
-                all,
-                (0..width * elements).map(|at| at % elements * width + at / elements),
-            );
-            self.text.store(by_lane, buffer);
-        }
-        let addresses = address.vector(self.text, self.lanes);
-        self.for_each_lane(|this, lane| {
-            let address = this.text.extract(addresses, lane);
-            let (memory, own) =
-                (this.pointer(transfer.space, address), this.text.element(buffer, whole, lane));
-            let (from, to) = if transfer.stored.is_some() { (own, memory) } else { (memory, own) };
-            let value = this
-                .text
-                .value(whole, format_args!("load volatile {whole}, {from}, align {align}"));
-            this.text.line(format_args!("store volatile {value}, {to}, align {align}"));
-        });
-        let by_lane = self.text.load(whole.times(width * elements), buffer);
-        (0..elements)
-            .map(|element| {
-                self.text.permute(by_lane, (0..width).map(|lane| lane * elements + element))
-            })
-            .collect()
-    }
-
-    fn gather_or_scatter(&mut self, addresses: Reg, transfer: Transfer) -> Vec<Reg> {
-        let (pointers, mask) = (self.pointer(transfer.space, addresses), self.mask);
-        let ty = transfer.element.times(self.lanes.width);
-        let mut loaded = Vec::new();
-        for index in 0..transfer.elements {
-            let places = self.text.offset_const(pointers, index * transfer.element_bytes());
-            match transfer.stored.map(|stored| stored[index as usize]) {
-                Some(value) => self.text.effect("masked.scatter", &[value, places, mask]),
-                None => loaded.push(self.text.intrinsic(
-                    "masked.gather",
-                    ty,
-                    &[places, mask, ty.constant(0)],
-                )),
-            }
-        }
-        loaded
     }
 }

@@ -3,6 +3,7 @@
 //! Region 0 starts the kernel, and region `n + 1` resumes after stop `n`.
 
 pub mod close_loops;
+mod convergence;
 pub mod divergence;
 
 mod schedule;
@@ -12,7 +13,7 @@ pub mod stop;
 use cranelift_entity::SecondaryMap;
 use warpnest_ir::analysis::{Cfg, Dominators, Loops};
 use warpnest_ir::passes::{Suspension, promote_variables, simplify, suspend};
-use warpnest_ir::{Function, InstData, Op, Slot, Type};
+use warpnest_ir::{Block, Function, InstData, Op, Slot, Terminator, Type};
 
 use self::close_loops::close_loops;
 use self::divergence::{Divergence, Group};
@@ -67,7 +68,7 @@ pub fn plan(mut kernel: Function, lanes: Lanes, options: &Options) -> Plan {
             schedule.block_uniform.clear();
         }
         split_stops(&mut function, &mut schedule.stops);
-        let markers: Vec<_> = schedule.stops.iter().map(|stop| stop.0).collect();
+        let markers: Vec<_> = schedule.stops.iter().map(|stop| stop.inst).collect();
         let suspension = suspend(&mut function, &markers);
 
         let mut total = 0;
@@ -78,13 +79,19 @@ pub fn plan(mut kernel: Function, lanes: Lanes, options: &Options) -> Plan {
             (joins == Joins::All || total <= budget && is_reducible(&region)).then_some(region)
         });
         if let Some(regions) = regions.collect() {
-            let stops = schedule.stops.iter().map(|&(inst, reason)| Stop {
-                reason,
-                location: function.insts[inst].location.clone(),
+            let stops = schedule.stops.iter().map(|stop| Stop {
+                reason: stop.reason,
+                is_scattered: stop.is_scattered,
+                location: function.insts[stop.inst].location.clone(),
             });
             return analyse(regions, stops.collect(), &schedule, &suspension, lanes);
         }
     }
+}
+
+/// Whether the block ends at a stop where each thread must save values of its own.
+pub fn is_scattered(stops: &[Stop], function: &Function, block: Block) -> bool {
+    matches!(function.blocks[block].terminator, Terminator::Suspend(stop) if stops[stop].is_scattered)
 }
 
 fn tidy_region(mut region: Function) -> Function {
@@ -120,10 +127,10 @@ fn analyse(
         analyses.clear();
         for function in &functions {
             let divergence = Divergence::new(function, Group::Vector(lanes), &shapes);
-            for (_, inst) in function.instructions() {
+            for (block, inst) in function.instructions() {
                 let Op::Save(slot) = function.insts[inst].op else { continue };
                 let mut shape = divergence.shape(function, function.insts[inst].args[0]);
-                if schedule.mode == Mode::Scattered {
+                if is_scattered(&stops, function, block) {
                     shape = shape.scattered();
                 }
                 let joined = Some(shapes[slot].map_or(shape, |old| old.join(shape)));

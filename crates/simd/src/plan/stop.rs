@@ -6,6 +6,8 @@ use warpnest_ir::{
     Barrier, Block, Effects, Function, Inst, Location, Op, RuntimeCall, Type, WarpOp,
 };
 
+use super::convergence::Site;
+
 /// A call that leaves up to [`POSTED`] arguments for whoever ends the wait.
 pub const POST: &str = "simd.post";
 /// The call before which the thread stops. Its `I32` result, if any, is the answer to the post.
@@ -33,6 +35,8 @@ pub enum Reason {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stop {
     pub reason: Reason,
+    /// Whether some of a vector's threads may stop here while others are stopped elsewhere.
+    pub is_scattered: bool,
     pub location: Location,
 }
 
@@ -69,11 +73,11 @@ pub fn insert_resume(function: &mut Function, block: Block, index: usize) -> Ins
 }
 
 /// Splits each of `stops` that is an instruction of the kernel into its post and its resumption.
-pub fn split_stops(function: &mut Function, stops: &mut [(Inst, Reason)]) {
+pub fn split_stops(function: &mut Function, stops: &mut [Site]) {
     let indices: rustc_hash::FxHashMap<Inst, usize> =
-        (stops.iter().map(|stop| stop.0)).zip(0..).collect();
+        (stops.iter().map(|stop| stop.inst)).zip(0..).collect();
     function.rewrite_numbered(|builder, id, inst| {
-        let (marker, reason) = &mut stops[*indices.get(&id)?];
+        let Site { inst: marker, reason, .. } = &mut stops[*indices.get(&id)?];
         let posted = match *reason {
             Reason::Barrier { kind: Barrier::Sync | Barrier::Arrive, fixed: Some(_) } => {
                 smallvec![]

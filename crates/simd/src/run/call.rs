@@ -75,10 +75,9 @@ pub fn lanes(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// One run of a block. Generated code has a pointer to it, and knows only the context.
-#[repr(C)]
+/// One run of a block.
 pub struct Session<'a> {
-    pub context: Context,
+    pub context: &'a mut Context,
     pub code: &'a Code,
     pub host: &'a mut dyn Host,
     pub shared: Range<u64>,
@@ -95,8 +94,8 @@ pub unsafe extern "C" fn call_host(
     mask: u64,
     columns: *mut u64,
 ) -> u32 {
-    // SAFETY: every context is the start of a session, which is not used while its code runs.
-    let session = unsafe { &mut *context.cast::<Session>() };
+    // SAFETY: the context names its session, which is not used while its code runs.
+    let session = unsafe { &mut *(*context).session.cast::<Session>() };
     let (code, site) = (session.code, site as usize);
     let (shape, width) = (&code.metadata.calls[site], code.metadata.width as usize);
     // SAFETY: the code has set aside a column for each argument and result.

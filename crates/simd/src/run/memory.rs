@@ -6,10 +6,40 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use crate::Launch;
+use crate::abi::Metadata;
 use crate::plan::shape::BASE_ALIGN;
 
 const GUARD_BYTES: u64 = 4 << 30;
 const ARENA_BYTES: u64 = 4 << 30;
+
+/// Where a block's memory is: the vectors' frames, then local memory, then shared memory, which is
+/// the likeliest to be overrun.
+pub struct Extents {
+    pub local: Range<u64>,
+    pub shared: Range<u64>,
+    pub bytes: u64,
+}
+
+impl Extents {
+    #[inline]
+    pub fn new(metadata: &Metadata, launch: &Launch) -> Self {
+        let log_width = metadata.width.trailing_zeros();
+        let vectors =
+            u64::from((launch.block.iter().product::<u32>() + metadata.width - 1) >> log_width);
+        let after =
+            |end: u64| (end + u64::from(metadata.slack_bytes)).next_multiple_of(BASE_ALIGN.into());
+        let start = after(u64::from(metadata.frame_bytes) * vectors);
+        let local = start
+            ..start + ((u64::from(metadata.memory.local_bytes_per_thread) * vectors) << log_width);
+        let start = if local.is_empty() { start } else { after(local.end) };
+        let shared = start
+            ..start
+                + u64::from(metadata.memory.static_shared_bytes)
+                + u64::from(launch.dynamic_shared_bytes);
+        Self { local, bytes: after(shared.end), shared }
+    }
+}
 
 /// A power of two of bytes, and none at first.
 #[derive(Default)]
@@ -39,11 +69,10 @@ pub fn is_block_memory(address: u64) -> bool {
 
 impl Memory {
     /// The address of at least `bytes`. The contents stay if they have not had to grow.
+    #[inline]
     pub fn reserve(&mut self, bytes: u64) -> Option<u64> {
-        if bytes > self.capacity || self.start == 0 {
-            let capacity = bytes.max(BASE_ALIGN.into()).next_power_of_two();
-            let start = POOL.lock().unwrap_or_else(PoisonError::into_inner).take(capacity)?;
-            *self = Self { start, capacity, used: 0 };
+        if bytes >= self.capacity {
+            *self = Self::with_capacity((bytes + u64::from(BASE_ALIGN)).next_power_of_two())?;
         }
         self.used = bytes;
         Some(self.start)
@@ -51,6 +80,12 @@ impl Memory {
 
     pub fn capacity(&self) -> u64 {
         self.capacity
+    }
+
+    #[cold]
+    fn with_capacity(capacity: u64) -> Option<Self> {
+        let start = POOL.lock().unwrap_or_else(PoisonError::into_inner).take(capacity)?;
+        Some(Self { start, capacity, used: 0 })
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -8,18 +8,17 @@ mod scheduler;
 mod signals;
 
 use std::ops::ControlFlow;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::{NonNull, null, null_mut};
 
 use warpnest_ir::Location;
 
 pub use self::call::{Call, Host};
 use self::call::{Session, call_host};
-use self::memory::Memory;
 pub use self::memory::is_block_memory;
+use self::memory::{Extents, Memory};
 use self::scheduler::Scheduler;
 use crate::Code;
 use crate::abi::{Arrival, Context, FINISHED, FIRST_FAULT, FaultSite, STOPPED};
-use crate::plan::shape::BASE_ALIGN;
 
 /// One grid's launch.
 #[derive(Clone, Copy)]
@@ -80,73 +79,67 @@ pub enum Fault {
 }
 
 /// The state of one running block. Reuse it: it allocates only to grow, and clears nothing.
-#[derive(Default)]
 pub struct Block {
-    started: Option<Started>,
+    context: Context,
+    code: Option<NonNull<Code>>,
     memory: Memory,
     scheduler: Scheduler,
 }
 
-struct Started {
-    code: NonNull<Code>,
-    launch: Launch,
-    index: [u32; 3],
-}
+// SAFETY: the pointers are to data that is only read, which `start`'s caller keeps alive, or are
+// set anew for each run.
+unsafe impl Send for Block {}
 
-// SAFETY: the pointers are to data that is only read, and `start`'s caller keeps it alive.
-unsafe impl Send for Started {}
+impl Default for Block {
+    fn default() -> Self {
+        let context = Context {
+            launch: Launch {
+                grid: [0; 3],
+                block: [0; 3],
+                dynamic_shared_bytes: 0,
+                params: null(),
+                globals: null(),
+            },
+            block_index: [0; 3],
+            host_call: call_host,
+            session: null_mut(),
+            fault_address: 0,
+            fault_thread: 0,
+            arrival_count: 0,
+            arrivals: null_mut(),
+        };
+        Self { context, code: None, memory: Memory::default(), scheduler: Scheduler::default() }
+    }
+}
 
 impl Block {
     /// # Safety
-    /// `code` and the launch's pointers outlive the block's runs, the block's shape fits `code`,
-    /// and the kernel may touch whatever memory it does.
+    /// `code` and the launch's pointers outlive the block's runs, the launch fits the shape that
+    /// `code` was compiled for, and the kernel may touch whatever memory it does.
+    #[inline]
     pub unsafe fn start(&mut self, code: &Code, launch: &Launch, index: [u32; 3]) {
-        self.started = Some(Started { code: code.into(), launch: *launch, index });
+        (self.code, self.context.launch, self.context.block_index) =
+            (Some(code.into()), *launch, index);
         if !code.metadata.is_lockstep {
             self.scheduler.start(launch.block.iter().product(), code.metadata.width);
         }
     }
 
     /// Runs the block that was started; call again after `Waiting` or `Polling`.
+    #[inline]
     pub fn run(&mut self, host: &mut dyn Host) -> Outcome {
-        let Some(Started { code, launch, index }) = self.started else { return Outcome::Done };
+        let Some(code) = self.code else { return Outcome::Done };
         // SAFETY: the caller of `start` promised that it lives.
         let code = unsafe { code.as_ref() };
-        let (metadata, threads) = (&code.metadata, launch.block.iter().product::<u32>());
-        let sizes = [
-            u64::from(metadata.memory.static_shared_bytes) + u64::from(launch.dynamic_shared_bytes),
-            u64::from(metadata.memory.local_bytes_per_thread)
-                * u64::from(threads.next_multiple_of(metadata.width)),
-            u64::from(metadata.frame_bytes) * u64::from(threads.div_ceil(metadata.width)),
-        ];
-        let [shared, local, frames] = sizes.map(|bytes| bytes.next_multiple_of(BASE_ALIGN.into()));
-        let slack = u64::from(metadata.slack_bytes.next_multiple_of(BASE_ALIGN));
-        // Shared memory is the likeliest to be overrun, so nothing follows it.
-        let local_offset = frames + slack;
-        let shared_offset = local_offset + local + if local == 0 { 0 } else { slack };
-        let bytes = shared_offset + shared + slack;
+        let Extents { local, shared, bytes } = Extents::new(&code.metadata, &self.context.launch);
         let Some(start) = self.memory.reserve(bytes) else {
             return Outcome::Fault(Fault::OutOfMemory { bytes });
         };
-        let (local_start, shared_start) = (start + local_offset, start + shared_offset);
-
-        let mut session = Session {
-            context: Context {
-                launch,
-                block_index: index,
-                host_call: call_host,
-                fault_address: 0,
-                fault_thread: 0,
-                arrival_count: 0,
-                arrivals: null_mut(),
-            },
-            code,
-            host,
-            shared: shared_start..shared_start + sizes[0],
-            local: local_start..local_start + sizes[1],
-            panic: None,
-        };
-        if metadata.is_lockstep {
+        let [local, shared] =
+            [local, shared].map(|offsets| start + offsets.start..start + offsets.end);
+        let mut session =
+            Session { context: &mut self.context, code, host, shared, local, panic: None };
+        if code.metadata.is_lockstep {
             return session.enter(start, 0, 0).break_value().unwrap_or(Outcome::Done);
         }
         self.scheduler.run(&mut session, start)
@@ -160,7 +153,7 @@ impl Block {
     /// Who waits where, after `Waiting` or `Polling`.
     pub fn stuck(&self) -> Vec<Stuck> {
         // SAFETY: the caller of `start` promised that it lives.
-        let code = self.started.as_ref().map(|started| unsafe { started.code.as_ref() });
+        let code = self.code.map(|code| unsafe { code.as_ref() });
         code.map_or_else(Vec::new, |code| self.scheduler.stuck(&code.metadata))
     }
 
@@ -187,10 +180,13 @@ impl Session<'_> {
         ControlFlow::Continue(&arrivals[..self.context.arrival_count as usize])
     }
 
+    #[inline]
     fn enter(&mut self, frames: u64, place: u64, mask: u64) -> ControlFlow<Outcome> {
         let (code, shared, local) = (self.code, self.shared.start, self.local.start);
-        let arguments = [std::ptr::from_mut(self) as u64, shared, local, frames, place, mask];
-        // SAFETY: a session starts with its context, the memory has the sizes that the code was
+        self.context.session = std::ptr::from_mut(self).cast();
+        let arguments =
+            [std::ptr::from_mut(self.context) as u64, shared, local, frames, place, mask];
+        // SAFETY: the context names its session, the memory has the sizes that the code was
         // compiled for, and the caller of `Block::start` vouched for the rest.
         let status = unsafe { signals::call(code, arguments) };
         ControlFlow::Break(match status {
@@ -203,8 +199,9 @@ impl Session<'_> {
         })
     }
 
+    #[cold]
     fn describe(&self, site: &FaultSite) -> Outcome {
-        let Context { fault_address: address, fault_thread: thread, .. } = self.context;
+        let Context { fault_address: address, fault_thread: thread, .. } = *self.context;
         match site.clone() {
             FaultSite::Misaligned { bytes, location } => {
                 Outcome::Fault(Fault::Misaligned { address, bytes, thread, location })

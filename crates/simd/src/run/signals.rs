@@ -30,6 +30,7 @@ static PREVIOUS: OnceLock<[libc::sigaction; 2]> = OnceLock::new();
 ///
 /// # Safety
 /// The arguments are those of an [`Entry`](crate::abi::Entry).
+#[inline]
 pub unsafe fn call(code: &Code, arguments: [u64; 6]) -> Result<u32, u64> {
     PREVIOUS.get_or_init(install);
     let mut recovery = Recovery { stack: 0, landing: 0, code: code.addresses(), fault: None };
