@@ -13,10 +13,10 @@
 mod alignment;
 mod bounds;
 mod guard;
+mod offset;
 mod plan;
 pub mod protocol;
 mod provenance;
-mod ranges;
 mod schedule;
 
 use std::sync::Arc;

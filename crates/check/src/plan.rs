@@ -2,15 +2,16 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpnest_ir::analysis::Cfg;
+use warpnest_ir::analysis::{Geometry, Ranges};
 use warpnest_ir::{
     Block, DeviceCall, Function, Inst, InstData, IntOp, Location, Module, Op, Space, Type, Value,
 };
 
 use crate::Options;
 use crate::alignment::Alignment;
+use crate::offset::offset_range;
 use crate::protocol::{Action, Reach, Site, Source};
 use crate::provenance::{Provenance, Root, Variable};
-use crate::ranges::Ranges;
 
 pub type Plans = FxHashMap<Inst, Plan>;
 
@@ -80,7 +81,7 @@ pub fn plan(
         function,
         provenance,
         alignment: Alignment::new(function, cfg, provenance),
-        ranges: Ranges::new(function, cfg, provenance, options.block),
+        ranges: Ranges::new(function, cfg, Geometry::new(provenance.kernel, options.block)),
         used: cfg.order.iter().flat_map(|&block| function.uses_in(block)).collect(),
     };
     let stale_blocks = stale_blocks(function, callees_free);
@@ -164,7 +165,9 @@ impl Planner<'_> {
         };
         let (first, last) =
             (i128::from(check.offset), i128::from(bytes) - i128::from(check.site.used_bytes));
-        let range = self.ranges.offset(check.pointer, root, block);
+        let range = offset_range(self.function, self.provenance, check.pointer, root, |value| {
+            self.ranges.at(value, block)
+        });
         range.is_some_and(|range| range.min + first >= 0 && range.max + first <= last)
     }
 }

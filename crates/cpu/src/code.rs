@@ -11,7 +11,7 @@ use warpnest_cache::Cache;
 use warpnest_ir::Location;
 use warpnest_isa::calls::NANOSECONDS;
 use warpnest_runtime::findings::say;
-use warpnest_runtime::{Dim3, Kernel, Limit};
+use warpnest_runtime::{Kernel, LaunchConfig, Limit};
 use warpnest_simd::{self as simd, BlockShape, Code, Object, Options, Target};
 
 use crate::Cpu;
@@ -58,23 +58,22 @@ impl Cpu {
     pub fn variant(
         &self,
         kernel: &'static Kernel,
-        block: Dim3,
+        config: &LaunchConfig,
     ) -> Result<&'static Variant, &'static Failure> {
-        self.entry(kernel, block).variant(kernel)
+        self.entry(kernel, config).variant(kernel)
     }
 
     /// Starts on the code for a launch that is queued, so that several kernels are made at once.
-    pub fn prepare_variant(&'static self, kernel: &'static Kernel, block: Dim3) {
-        let entry = self.entry(kernel, block);
+    pub fn prepare_variant(&'static self, kernel: &'static Kernel, config: &LaunchConfig) {
+        let entry = self.entry(kernel, config);
         if !entry.requested.swap(true, Relaxed) {
             self.compilers.run(move || _ = entry.variant(kernel));
         }
     }
 
-    fn entry(&self, kernel: &'static Kernel, block: Dim3) -> &'static Entry {
+    fn entry(&self, kernel: &'static Kernel, config: &LaunchConfig) -> &'static Entry {
         let stack_bytes = self.context.limit(Limit::StackSize) as u32;
-        let general = if block.y == 1 && block.z == 1 { BlockShape::Row } else { BlockShape::Any };
-        let mut wanted = BlockShape::Exact(block.axes());
+        let mut wanted = BlockShape::exact(config.grid.axes(), config.block.axes());
         let mut list = kernel.engine_state.get_or_init(Variants::default);
         let mut others = 0;
         loop {
@@ -87,7 +86,7 @@ impl Cpu {
                 }
                 others += 1;
                 if others == MOST_EXACT_SHAPES {
-                    wanted = general;
+                    wanted = BlockShape::general(config.block.axes());
                 }
             }
             list = &entry.rest;

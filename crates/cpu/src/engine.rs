@@ -182,7 +182,7 @@ impl Engine for CpuEngine {
 
     fn enqueue(&self, handle: runtime::Stream, command: Command) -> Result {
         if let Command::Launch(launch) = &command {
-            self.cpu.prepare_variant(launch.kernel, launch.config.block);
+            self.cpu.prepare_variant(launch.kernel, &launch.config);
         }
         let mut tables = self.tables.lock();
         let stream = tables.stream(handle)?;

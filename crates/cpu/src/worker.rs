@@ -101,7 +101,7 @@ impl Worker {
 
     fn variant(&self, launch: &Launch, origin: &Origin) -> Option<&'static Variant> {
         let Launch { kernel, config, .. } = *launch;
-        let failure = match self.cpu.variant(kernel, config.block) {
+        let failure = match self.cpu.variant(kernel, &config) {
             Ok(variant) => return Some(variant),
             Err(failure) => failure,
         };

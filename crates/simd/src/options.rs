@@ -28,13 +28,33 @@ impl Options {
 /// What is known of the block's shape when the kernel is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BlockShape {
+    /// Only for launches that [`Self::exact`] gives it for.
     Exact([u32; 3]),
     /// Any number of threads along x, and one along y and z.
     Row,
     Any,
 }
 
+/// The largest grid in which a thread's index along each axis is a positive `int`.
+pub(crate) fn most_blocks(block: [u32; 3]) -> [u32; 3] {
+    block.map(|threads| (1 << 31) / threads)
+}
+
 impl BlockShape {
+    /// The most that can be known of a launch.
+    pub fn exact(grid: [u32; 3], block: [u32; 3]) -> Self {
+        let is_small = grid
+            .into_iter()
+            .zip(block)
+            .all(|(blocks, threads)| u64::from(blocks) * u64::from(threads) <= 1 << 31);
+        if is_small { Self::Exact(block) } else { Self::general(block) }
+    }
+
+    /// A shape that serves many others too.
+    pub fn general(block: [u32; 3]) -> Self {
+        if let [_, 1, 1] = block { Self::Row } else { Self::Any }
+    }
+
     pub(crate) fn extent(self, axis: Axis) -> Option<u32> {
         match self {
             Self::Exact(extents) => Some(extents[axis as usize]),

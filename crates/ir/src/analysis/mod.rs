@@ -6,6 +6,7 @@ mod in_place;
 mod liveness;
 mod loops;
 mod polling;
+mod ranges;
 
 pub use cfg::Cfg;
 pub use dominators::Dominators;
@@ -13,3 +14,4 @@ pub use in_place::updates_in_place;
 pub use liveness::Liveness;
 pub use loops::{Loop, LoopId, Loops};
 pub use polling::polling_latches;
+pub use ranges::{Geometry, Range, Ranges};

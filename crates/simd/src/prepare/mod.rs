@@ -3,11 +3,13 @@
 
 mod lanes;
 mod locals;
+mod signs;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
+use warpnest_ir::analysis::Geometry;
 use warpnest_ir::passes::{flatten, simplify};
 use warpnest_ir::{
     Axis, Barrier, Builder, Cast, Function, GlobalId, InstData, IntCompare, IntOp, LocalId, Module,
@@ -16,6 +18,8 @@ use warpnest_ir::{
 
 use self::lanes::choose_lanes;
 use self::locals::place_locals;
+use self::signs::drop_signs;
+use crate::options::most_blocks;
 use crate::plan::shape::Lanes;
 use crate::{BlockShape, Error, Options};
 
@@ -41,8 +45,13 @@ pub fn prepare(
         what: format!("`{}`", lack.instruction),
         location: lack.location,
     })?;
+    let block = if let BlockShape::Exact(block) = options.shape { Some(block) } else { None };
+    if options.optimize {
+        let geometry =
+            Geometry::new(&module.declaration().kernel.clone().unwrap_or_default(), block);
+        drop_signs(module.body_mut(), Geometry { most_blocks: block.map(most_blocks), ..geometry });
+    }
     let pointer_params = options.checks.map_or(Vec::new(), |hidden_distance| {
-        let block = if let BlockShape::Exact(block) = options.shape { Some(block) } else { None };
         let checks = warpnest_check::Options { block, bounds_at_launch: true, hidden_distance };
         warpnest_check::instrument(&mut module, &checks)
     });

@@ -1,16 +1,15 @@
-//! The least and greatest value of an index, to prove an access to a variable safe.
+//! The least and greatest value of an integer.
 //!
 //! A range is found on demand, from the operations that compute the value and the branches that
-//! lead to the access. Each question gets a fixed budget, so the time is linear in the accesses.
+//! lead to its use. Each question gets a fixed budget, so the time is linear in the questions.
 
 use rustc_hash::FxHashMap;
-use warpnest_ir::analysis::{Cfg, Dominators};
-use warpnest_ir::{
-    Axis, Block, Cast, Function, InstData, IntCompare, IntOp, Op, Special, Terminator, Type, Value,
-    ValueDef,
-};
 
-use crate::provenance::Provenance;
+use super::{Cfg, Dominators};
+use crate::{
+    Axis, Block, Cast, Function, InstData, IntCompare, IntOp, Kernel, Op, Special, Terminator,
+    Type, Value, ValueDef,
+};
 
 const STEPS_PER_QUESTION: u32 = 200;
 const MOST_DOMINATORS: usize = 24;
@@ -24,7 +23,7 @@ pub struct Range {
 }
 
 impl Range {
-    fn new(min: impl Into<i128>, max: impl Into<i128>) -> Self {
+    pub fn new(min: impl Into<i128>, max: impl Into<i128>) -> Self {
         Self { min: min.into(), max: max.into() }
     }
 
@@ -46,7 +45,7 @@ impl Range {
     }
 
     /// The range of `op`, if nothing wraps.
-    fn apply(self, op: IntOp, other: Self) -> Option<Self> {
+    pub fn apply(self, op: IntOp, other: Self) -> Option<Self> {
         use IntOp::*;
         let (a, b) = (self, other);
         let constant = (b.min == b.max).then_some(b.min);
@@ -99,6 +98,24 @@ impl Range {
     }
 }
 
+/// What is known of the launches that the code will serve.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    pub block: Option<[u32; 3]>,
+    pub most_threads: u32,
+    pub most_blocks: Option<[u32; 3]>,
+}
+
+impl Geometry {
+    /// What the kernel's bounds say, and the block's shape if there is only one.
+    pub fn new(kernel: &Kernel, block: Option<[u32; 3]>) -> Self {
+        let most_threads = kernel
+            .max_threads
+            .map_or(u32::MAX, |shape| shape.into_iter().fold(1, u32::saturating_mul));
+        Self { block: block.or(kernel.required_threads), most_threads, most_blocks: None }
+    }
+}
+
 /// The first value compares so with the second.
 type Fact = (Value, IntCompare, Value);
 
@@ -106,45 +123,23 @@ pub struct Ranges<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
     dominators: Dominators,
-    provenance: &'a Provenance<'a>,
-    block: Option<[u32; 3]>,
+    geometry: Geometry,
     /// What is being proved of the variables of loops.
     assumed: FxHashMap<Value, Range>,
     steps_left: u32,
 }
 
 impl<'a> Ranges<'a> {
-    pub fn new(
-        function: &'a Function,
-        cfg: &'a Cfg,
-        provenance: &'a Provenance,
-        block: Option<[u32; 3]>,
-    ) -> Self {
+    pub fn new(function: &'a Function, cfg: &'a Cfg, geometry: Geometry) -> Self {
         let (dominators, assumed) = (Dominators::new(cfg), FxHashMap::default());
-        let block = block.or(provenance.kernel.required_threads);
-        Self { function, cfg, dominators, provenance, block, assumed, steps_left: 0 }
+        Self { function, cfg, dominators, geometry, assumed, steps_left: 0 }
     }
 
-    /// How far from `root` the `address` may lie when `block` runs.
-    pub fn offset(&mut self, mut address: Value, root: Value, block: Block) -> Option<Range> {
+    /// What `value` may be when `block` runs.
+    pub fn at(&mut self, value: Value, block: Block) -> Range {
         self.steps_left = STEPS_PER_QUESTION;
         let facts = self.facts_at(block);
-        let mut offset = Range::new(0, 0);
-        while address != root {
-            self.steps_left = self.steps_left.checked_sub(1)?;
-            let inst = self.function.producer(address)?;
-            let (pointer, other) = self.provenance.pointer_and_other(inst)?;
-            match (&inst.op, other) {
-                (Op::Select, _) => return None,
-                (Op::Int(op @ (IntOp::Add | IntOp::Sub)), Some(other)) => {
-                    offset = offset.apply(*op, self.range(other, &facts))?;
-                }
-                (_, Some(_)) => return None,
-                (_, None) => {}
-            }
-            address = pointer;
-        }
-        Some(offset)
+        self.range(value, &facts)
     }
 
     fn facts_at(&self, block: Block) -> Vec<Fact> {
@@ -235,18 +230,15 @@ impl<'a> Ranges<'a> {
     }
 
     fn special(&self, register: Special) -> Option<Range> {
-        let limit = self
-            .provenance
-            .kernel
-            .max_threads
-            .map_or(u32::MAX, |shape| shape.into_iter().fold(1, u32::saturating_mul));
-        let extent = |axis: Axis| match self.block {
+        let Geometry { block, most_threads, most_blocks } = self.geometry;
+        let extent = |axis: Axis| match block {
             Some(block) => Range::new(block[axis as usize], block[axis as usize]),
-            None => Range::new(1, LARGEST_BLOCK[axis as usize].min(limit).max(1)),
+            None => Range::new(1, LARGEST_BLOCK[axis as usize].min(most_threads).max(1)),
         };
         match register {
             Special::BlockDim(axis) => Some(extent(axis)),
             Special::ThreadIdx(axis) => Some(Range::new(0, extent(axis).max - 1)),
+            Special::BlockIdx(axis) => Some(Range::new(0, most_blocks?[axis as usize] - 1)),
             Special::Lane => Some(Range::new(0, 31)),
             _ => None,
         }
