@@ -15,6 +15,8 @@ mod abi;
 mod copy;
 mod device;
 mod doctor;
+#[cfg(test)]
+mod generated;
 mod graph;
 mod host_fault;
 mod launch;

@@ -143,3 +143,67 @@ enum Value {
     Word(u64),
     Float(f64),
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Any address that is not null points to "text".
+    struct Buffer<'a>(&'a [u8]);
+
+    impl Arguments for Buffer<'_> {
+        fn scalar(&mut self, offset: usize, bytes: usize) -> Option<u64> {
+            let bytes = self.0.get(offset..offset + bytes)?;
+            Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        }
+
+        fn string(&mut self, _: u64, limit: usize) -> Option<Vec<u8>> {
+            Some(b"text"[..limit.min(4)].to_vec())
+        }
+    }
+
+    fn print(text: &str, words: &[u32]) -> (String, i32) {
+        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let mut out = Vec::new();
+        let count = format(text.as_bytes(), &mut Buffer(&bytes), &mut out);
+        (String::from_utf8_lossy(&out).into_owned(), count)
+    }
+
+    #[test]
+    fn arguments_are_aligned_to_their_size() {
+        assert_eq!(print("%d %lld %c", &[1, 9, 2, 0, 65]), ("1 2 A".into(), 3));
+        assert_eq!(print("%*.*s|%s", &[-4i32 as u32, 2, 1, 0, 0, 0]), ("te  |(null)".into(), 4));
+    }
+
+    #[test]
+    fn what_is_no_conversion_is_printed_as_it_stands() {
+        assert_eq!(print("100%% %n %y %5", &[]), ("100% %n %y %5".into(), 0));
+        assert_eq!(print(&"%d".repeat(33), &[7; 33]), ("7".repeat(32) + "%d", 32));
+    }
+
+    #[test]
+    fn an_unreadable_argument_ends_the_call() {
+        assert_eq!(print("%d and %d", &[1]), ("1 and ".into(), -2));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, ..crate::testing::seeded() })]
+        #[test]
+        fn any_format_gives_bounded_text(
+            text in "(%[-+ #0]{0,3}[*0-9]{0,12}\\.?[*0-9]{0,3}[hlLzjt]{0,3}[a-zA-Z%$]?|.){0,6}",
+            words in prop::collection::vec(any::<u32>(), 0..24),
+        ) {
+            let (out, count) = print(&text, &words);
+            prop_assert!(count == -2 || (0..=words.len() as i32).contains(&count));
+            prop_assert!(out.len() <= text.len() + text.matches('%').count() * 2 * MOST_WIDTH as usize);
+        }
+
+        #[test]
+        fn integers_are_printed_as_rust_prints_them(value: i32, width in 1usize..20) {
+            let expected = format!("{value:+0width$}|{value:<width$x}");
+            prop_assert_eq!(print(&format!("%+0{width}d|%-{width}x"), &[value as u32; 2]).0, expected);
+        }
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use warpnest_ir::DeviceCall;
-use warpnest_report::{Finding, Kind, grouped};
+use warpnest_report::{Finding, Kind, Severity, grouped};
 
 use super::{Failure, Outcome, Runtime, thread};
 use crate::findings::{FindingId, refused_launch};
@@ -100,10 +100,12 @@ impl Runtime {
                 grouped(config.grid.volume()),
                 grouped(most)
             );
-            Finding::new(Kind::LaunchConfig, message).in_kernel(&kernel.name).help(
+            let finding = Finding::new(Kind::LaunchConfig, message).in_kernel(&kernel.name).help(
                 "size the grid with `cudaOccupancyMaxActiveBlocksPerMultiprocessor`, and let each \
                  block loop over the work",
-            )
+            );
+            // The call returns the error, and programs try it to learn whether they must fall back.
+            Finding { severity: Severity::Warning, ..finding }
         }))
     }
 

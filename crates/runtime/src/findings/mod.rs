@@ -52,6 +52,12 @@ struct State {
     omitted_error: bool,
 }
 
+impl State {
+    fn has_error(&self) -> bool {
+        self.omitted_error || self.list.iter().any(|finding| finding.severity == Severity::Error)
+    }
+}
+
 impl Findings {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let policy = Policy::load(settings.deny.as_deref(), settings.suppressions.as_deref())?;
@@ -137,10 +143,6 @@ impl Findings {
         state.list.iter().rposition(|finding| finding.severity == Severity::Error).map(FindingId)
     }
 
-    pub fn snapshot(&self) -> Vec<Finding> {
-        self.state.lock().list.clone()
-    }
-
     /// Prints the counts and writes the report. True if the run has failed.
     pub fn conclude(&self, launches: &Launches) -> bool {
         let state = self.state.lock();
@@ -149,8 +151,7 @@ impl Findings {
         if let Err(error) = &written {
             say(&text::failure(error));
         }
-        let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        written.is_err() || state.omitted_error || state.list.iter().any(is_error)
+        written.is_err() || state.has_error()
     }
 
     fn write_file(&self, state: &State, launches: &Launches) -> Result<(), String> {
@@ -162,4 +163,43 @@ impl Findings {
 pub fn say(text: &str) {
     // If standard error is closed there is nobody to tell.
     let _ = anstream::stderr().lock().write_all(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use warpnest_report::Kind;
+
+    use super::*;
+
+    fn counts(findings: &Findings) -> Vec<(String, u64)> {
+        findings.state.lock().list.iter().map(|found| (found.message.clone(), found.count)).collect()
+    }
+
+    #[test]
+    fn repeats_are_counted_and_built_once() {
+        let findings = Findings::default();
+        findings.report(1, 32, || Finding::new(Kind::Leak, "first"));
+        findings.report(1, 10, || unreachable!("the key is known"));
+        findings.report(2, 1, || Finding::new(Kind::Leak, "first"));
+        assert_eq!(counts(&findings), [("first".into(), 43)]);
+    }
+
+    #[test]
+    fn the_worst_instance_is_kept() {
+        let findings = Findings::default();
+        for rank in [5, 9, 7] {
+            findings.report_worst((), 1, rank, || Finding::new(Kind::Leak, rank.to_string()));
+        }
+        assert_eq!(counts(&findings), [("9".into(), 3)]);
+    }
+
+    #[test]
+    fn an_error_past_the_limit_still_fails_the_run() {
+        let findings = Findings::default();
+        findings.state.lock().list = vec![Finding::new(Kind::Leak, "kept"); MOST_FINDINGS];
+        assert!(!findings.state.lock().has_error());
+        findings.report((), 1, || Finding::new(Kind::Trap, "one too many"));
+        assert_eq!(counts(&findings).len(), MOST_FINDINGS);
+        assert!(findings.state.lock().has_error());
+    }
 }

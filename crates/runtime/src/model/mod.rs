@@ -156,3 +156,41 @@ impl Model {
         self.get(Attribute::MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn built_in_models_differ_where_they_say() {
+        let architectures = Model::built_in_names().map(|name| Model::load(name).unwrap().architecture());
+        assert_eq!(architectures, [90, 80, 75, 89]);
+        assert_eq!(Model::load("T4").unwrap().max_block(), Dim3::new(1024, 1024, 64));
+    }
+
+    #[test]
+    fn a_file_starts_from_its_base() {
+        let model = Model::default().amended("\u{feff}base = 't4'\r\nmemory_bytes = 1000\r\n").unwrap();
+        assert_eq!((model.architecture(), model.memory_bytes), (75, 1000));
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_by_name() {
+        for (text, part) in [
+            ("max_threads = 5", "`max_threads`"),
+            ("warp_size = 64", "from 32 to 32"),
+            ("max_grid_dim_x = -1", "`max_grid_dim_x`"),
+            ("base = 'v100'", "h100, a100"),
+            ("name = ", "line 1"),
+        ] {
+            let error = Model::default().amended(text).unwrap_err();
+            assert!(error.contains(part), "{error}");
+        }
+    }
+
+    #[test]
+    fn registers_go_to_whole_warps_in_each_partition() {
+        let threads = [32, 64, 65, 106, 255].map(|count| Model::default().threads_by_registers(count));
+        assert_eq!(threads, [2048, 1024, 896, 512, 256]);
+    }
+}

@@ -114,3 +114,27 @@ impl Frame {
         unsafe { slot.read_volatile() == self.return_address }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[inline(never)]
+    fn library_function() -> HostSite {
+        black_box(HostSite::here())
+    }
+
+    #[test]
+    fn stacks_of_one_depth_are_told_apart_by_their_callers() {
+        let mut rounds = Vec::new();
+        for _ in 0..black_box(3) {
+            rounds.push([library_function(), library_function()]);
+        }
+        let [first, second] = rounds[0];
+        assert!(first != second && first != HostSite::UNKNOWN);
+        assert_eq!(rounds, [[first, second]; 3]);
+        assert_eq!(RECENT.with_borrow(Vec::len), 2, "later rounds did not unwind");
+    }
+}

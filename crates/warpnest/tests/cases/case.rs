@@ -97,7 +97,7 @@ impl Case {
 
     /// Whether the program must get no finding at all, not even a warning.
     pub fn is_clean(&self) -> bool {
-        self.group == "clean" || self.is_workload()
+        ["clean", "examples::fixed"].contains(&self.group.as_str()) || self.is_workload()
     }
 
     /// Whether the program shows error codes, and so may get findings that it does not mark.

@@ -3,8 +3,10 @@
 mod building;
 mod caching;
 mod device_code;
+mod lifetime;
 mod prebuilt;
 mod projects;
+mod reports;
 mod setup;
 
 use std::fs;

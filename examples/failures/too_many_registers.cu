@@ -1,0 +1,21 @@
+// Each thread keeps 96 values in registers, which is too many for a block of 1,024.
+#include <cstdio>
+
+constexpr int TAPS = 96;
+
+__global__ void smooth(int steps) {
+  float state[TAPS], sum = 0;
+#pragma unroll
+  for (int k = 0; k < TAPS; ++k) state[k] = threadIdx.x + k;
+  for (int step = 0; step < steps; ++step)
+#pragma unroll
+    for (int k = 0; k < TAPS; ++k) state[k] = (state[k] + state[(k + 1) % TAPS]) / 2;
+#pragma unroll
+  for (int k = 0; k < TAPS; ++k) sum += state[k];
+  if (threadIdx.x == 0) printf("sum = %.0f\n", sum);
+}
+
+int main() {
+  smooth<<<1, 1024>>>(4);  // FAULT: launch-resources
+  printf("%s\n", cudaGetErrorString(cudaDeviceSynchronize()));
+}
