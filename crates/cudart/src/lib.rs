@@ -19,6 +19,8 @@ mod doctor;
 mod generated;
 mod graph;
 mod host_fault;
+#[cfg(not(test))]
+mod keep_llvm;
 mod launch;
 mod memory;
 mod missing;

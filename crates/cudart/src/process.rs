@@ -112,8 +112,22 @@ static REPORTER: OnceLock<Thread> = OnceLock::new();
 static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
 
-/// Concludes the report when a signal ends the program, unless the program handles it itself.
+/// Call it once the engine has started.
 pub fn watch() {
+    // SAFETY: the handler is in a library that is never unloaded.
+    unsafe { libc::atexit(before_the_driver_ends) };
+    watch_signals();
+}
+
+/// NVIDIA's driver shuts down before [`at_exit`] runs, so work that is left must finish earlier.
+extern "C" fn before_the_driver_ends() {
+    if let Some(runtime) = start::started().flatten().filter(|_| !is_forked()) {
+        runtime.drain();
+    }
+}
+
+/// Concludes the report when a signal ends the program, unless the program handles it itself.
+fn watch_signals() {
     let reporter = thread::Builder::new().name("warpnest-signals".into()).spawn(|| {
         while !IS_SIGNALLED.load(Ordering::Acquire) {
             thread::park();

@@ -28,7 +28,8 @@ static void misuse(int times) {
 static struct Late {
   bool armed;
   ~Late() {
-    if (armed) say_and_wait(2), misuse(1);
+    // A kernel that has no code yet.
+    if (armed) child<<<1, 1>>>(), say_and_wait(2), misuse(1);
   }
 } late;
 

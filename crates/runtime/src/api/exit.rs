@@ -1,6 +1,7 @@
 //! The end of a program: the work that it left, the memory that it kept, and the verdict.
 
 use std::collections::BTreeMap;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use warpnest_report::{Finding, Kind, grouped, text};
@@ -24,8 +25,7 @@ impl Runtime {
         if self.context.fault().is_none() {
             unawaited.iter().for_each(|launch| self.report_unawaited(launch));
         }
-        // A host function that ends the program would wait for itself.
-        let is_idle = !thread::is_in_host_function() && self.drain();
+        let is_idle = self.drain();
         self.flush_output();
         self.note_unread_refusals();
         if is_idle && self.context.fault().is_none() && self.context.settings.check == Check::All {
@@ -51,13 +51,17 @@ impl Runtime {
         self.context.conclude();
     }
 
-    /// False if it gave up.
-    fn drain(&self) -> bool {
+    /// Lets queued work finish, now that the program is ending. False if it gave up.
+    pub fn drain(&self) -> bool {
+        static GAVE_UP: Once = Once::new();
         let start = Instant::now();
         while self.engine.is_complete(Target::Device) == Ok(false) {
             if start.elapsed() > GRACE {
                 let title = format!("work was still running {GRACE:?} after the program ended");
-                say(&text::note(&title, &[]));
+                GAVE_UP.call_once(|| say(&text::note(&title, &[])));
+            }
+            // A host function that ends the program would wait for itself.
+            if GAVE_UP.is_completed() || thread::is_in_host_function() {
                 return false;
             }
             std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(20)));
