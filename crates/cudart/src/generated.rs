@@ -105,7 +105,10 @@ fn the_case_of_layouts_is_current() {
         writeln!(case, "static_assert({error} == {});", error.0).unwrap();
     }
     case += "\nint main() {}\n";
-    assert_data_eq!(case, Data::read_from(&in_repository("tests/cases/api/layouts.cu"), None).raw());
+    assert_data_eq!(
+        case,
+        Data::read_from(&in_repository("tests/cases/api/layouts.cu"), None).raw()
+    );
 }
 
 /// The page's text up to this line is written by hand.

@@ -6,7 +6,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
-use warpnest_report::{Finding, Kind, LaunchNode, Launches, Place, Policy, ReportFile, Severity, text};
+use warpnest_report::{
+    Finding, Kind, LaunchNode, Launches, Place, Policy, ReportFile, Severity, text,
+};
 
 fn finding_at(file: &Path, line: u32, column: u32, words: &str) -> Finding {
     let place = Place { file: file.to_str().unwrap().into(), line, column, label: words.into() };
@@ -66,7 +68,8 @@ fn markup_stays_text() {
     assert_eq!(json["findings"][0]["message"], finding.message);
     let sarif: Value = serde_json::from_str(&rendered(&finding, "sarif")).unwrap();
     let result = &sarif["runs"][0]["results"][0];
-    let uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap();
+    let uri =
+        result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap();
     assert!(uri.starts_with("file:///") && uri.ends_with("/%3Cscript%3E%20%C3%A9.cu"), "{uri}");
     assert_eq!(result["ruleId"], sarif["runs"][0]["tool"]["driver"]["rules"][0]["id"]);
 }
@@ -80,10 +83,12 @@ fn suppressions_match_by_kind_and_kernel_or_line() {
         let finding = finding_at(Path::new("/my src/main.cu"), 6, 0, "");
         Policy::load(None, Some(&path)).map(|policy| policy.apply(finding).is_none())
     };
-    for rules in ["trap solve*", "* my src/main.cu:6", "\u{feff}# old\r\ntrap  main.cu:* # why\r\n"] {
+    for rules in ["trap solve*", "* my src/main.cu:6", "\u{feff}# old\r\ntrap  main.cu:* # why\r\n"]
+    {
         assert_eq!(accepts(rules), Ok(true), "{rules}");
     }
-    for rules in ["", "leak *", "trap solve", "trap main.cu:7", "trap ain.cu:6", "trap ns::solve*"] {
+    for rules in ["", "leak *", "trap solve", "trap main.cu:7", "trap ain.cu:6", "trap ns::solve*"]
+    {
         assert_eq!(accepts(rules), Ok(false), "{rules}");
     }
     for rules in ["\ntrap", "\ntrip *", "\ntrap main.cu:six"] {

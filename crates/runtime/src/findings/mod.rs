@@ -172,7 +172,13 @@ mod tests {
     use super::*;
 
     fn counts(findings: &Findings) -> Vec<(String, u64)> {
-        findings.state.lock().list.iter().map(|found| (found.message.clone(), found.count)).collect()
+        findings
+            .state
+            .lock()
+            .list
+            .iter()
+            .map(|found| (found.message.clone(), found.count))
+            .collect()
     }
 
     #[test]

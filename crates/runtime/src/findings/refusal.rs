@@ -88,7 +88,9 @@ fn threads(config: &LaunchConfig, most: u32, model: &Model) -> CauseAndHelp {
     let mut help = format!("use at most {limit} threads in a block, and more blocks");
     if most < device_limit && total <= device_limit.into() {
         help += &format!("; or promise more, with `__launch_bounds__({total})`");
-    } else if total == u64::from(config.block.x) && (2..=most.into()).contains(&config.grid.volume()) {
+    } else if total == u64::from(config.block.x)
+        && (2..=most.into()).contains(&config.grid.volume())
+    {
         help += "; the number of blocks comes first in `<<<blocks, threads>>>`";
     }
     let whose =

@@ -163,14 +163,16 @@ mod tests {
 
     #[test]
     fn built_in_models_differ_where_they_say() {
-        let architectures = Model::built_in_names().map(|name| Model::load(name).unwrap().architecture());
+        let architectures =
+            Model::built_in_names().map(|name| Model::load(name).unwrap().architecture());
         assert_eq!(architectures, [90, 80, 75, 89]);
         assert_eq!(Model::load("T4").unwrap().max_block(), Dim3::new(1024, 1024, 64));
     }
 
     #[test]
     fn a_file_starts_from_its_base() {
-        let model = Model::default().amended("\u{feff}base = 't4'\r\nmemory_bytes = 1000\r\n").unwrap();
+        let model =
+            Model::default().amended("\u{feff}base = 't4'\r\nmemory_bytes = 1000\r\n").unwrap();
         assert_eq!((model.architecture(), model.memory_bytes), (75, 1000));
     }
 
@@ -190,7 +192,8 @@ mod tests {
 
     #[test]
     fn registers_go_to_whole_warps_in_each_partition() {
-        let threads = [32, 64, 65, 106, 255].map(|count| Model::default().threads_by_registers(count));
+        let threads =
+            [32, 64, 65, 106, 255].map(|count| Model::default().threads_by_registers(count));
         assert_eq!(threads, [2048, 1024, 896, 512, 256]);
     }
 }

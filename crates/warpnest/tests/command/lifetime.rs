@@ -32,7 +32,9 @@ pub fn json(folder: &Folder, name: &str) -> Value {
 fn findings(folder: &Folder) -> Vec<String> {
     let report = json(folder, "report.json");
     let findings = report["findings"].as_array().unwrap().iter();
-    findings.map(|found| format!("{} {}", found["kind"].as_str().unwrap(), found["count"])).collect()
+    findings
+        .map(|found| format!("{} {}", found["kind"].as_str().unwrap(), found["count"]))
+        .collect()
 }
 
 #[test]

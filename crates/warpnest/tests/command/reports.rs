@@ -12,7 +12,8 @@ fn warnings_can_be_denied_and_findings_accepted() {
     lifetime(&folder, "warning").env("WARPNEST_DENY", "leek").fails_saying(2, &["leak"]);
 
     folder.write("accepted", "api-misuse lifetime.cu:*\n");
-    let (_, stderr) = lifetime(&folder, "misuse").env("WARPNEST_SUPPRESSIONS", "accepted").ends_with(0);
+    let (_, stderr) =
+        lifetime(&folder, "misuse").env("WARPNEST_SUPPRESSIONS", "accepted").ends_with(0);
     assert_eq!(stderr, "");
 }
 
@@ -21,7 +22,8 @@ fn colour_is_for_terminals() {
     let folder = Folder::new();
     assert!(!lifetime(&folder, "misuse").ends_with(66).1.contains('\x1b'));
     for (no_color, coloured) in [("", true), ("1", false)] {
-        let mut terminal = folder.command("script --quiet --return --command './lifetime misuse' /dev/null");
+        let mut terminal =
+            folder.command("script --quiet --return --command './lifetime misuse' /dev/null");
         terminal.env("WARPNEST_DEVICE", "cpu").env("TERM", "xterm").env("NO_COLOR", no_color);
         assert_eq!(terminal.ends_with(66).0.contains('\x1b'), coloured);
     }
@@ -62,12 +64,16 @@ fn every_function_of_nvidias_library_is_exported() {
         let defined = file.dynamic_symbols().filter(|symbol| symbol.is_definition());
         defined.map(|symbol| symbol.name_bytes().unwrap().into()).collect()
     };
-    let toolkit = Folder::new().stand_in().with_file_name("../warpnest/tools").canonicalize().unwrap();
-    let libraries = ["../lib/libcudart.so.13", "../lib64/libcudart.so.13"].map(|to| toolkit.join(to));
+    let toolkit =
+        Folder::new().stand_in().with_file_name("../warpnest/tools").canonicalize().unwrap();
+    let libraries =
+        ["../lib/libcudart.so.13", "../lib64/libcudart.so.13"].map(|to| toolkit.join(to));
     let theirs = exports(libraries.into_iter().find(|path| path.exists()).unwrap());
     let ours = exports(std::env::current_exe().unwrap().with_file_name("libwarpnest_cudart.so"));
     let functions = theirs.iter().filter(|name| !name.starts_with(b"libcudart"));
-    let absent: Vec<_> =
-        functions.filter(|name| !ours.contains(name)).map(|name| String::from_utf8_lossy(name)).collect();
+    let absent: Vec<_> = functions
+        .filter(|name| !ours.contains(name))
+        .map(|name| String::from_utf8_lossy(name))
+        .collect();
     assert!(theirs.len() > 400 && absent.is_empty(), "{absent:?}");
 }
