@@ -17,6 +17,7 @@ jobs:
           path: |
             ~/.cargo/bin/warpnest
             ~/.local/share/warpnest
+            ~/.rustup/toolchains/1.95-*/lib/libLLVM.so.*
           key: warpnest-0.1.0
 
       - name: Install warpnest
@@ -36,15 +37,15 @@ jobs:
         env:
           WARPNEST_DENY: warnings # as `--deny warnings`
           WARPNEST_REPORT: ${{ github.workspace }}/reports/%p.sarif
-        run: |
-          mkdir reports
-          ctest --test-dir build --output-on-failure
+        run: ctest --test-dir build --output-on-failure
 
       # Code scanning takes one run for each tool, so the tests' findings go into the first.
       - name: Merge the reports
         if: ${{ !cancelled() }}
         run: |
-          jq -s '(map(.runs[0].results[]) | unique) as $all | .[0] | .runs[0].results = $all' \
+          jq -s '(map(.runs[0].results[]) | unique) as $results
+            | (map(.runs[0].tool.driver.rules[]) | unique) as $rules
+            | .[0] | .runs[0].results = $results | .runs[0].tool.driver.rules = $rules' \
             reports/*.sarif > warpnest.sarif
 
       - uses: github/codeql-action/upload-sarif@v3
