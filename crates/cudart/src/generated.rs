@@ -13,7 +13,8 @@ use warpnest_runtime::{Error, Extent, FuncAttributes, Sampling};
 use crate::abi::MemLocation;
 use crate::copy::{BoxCopy, PeerBoxCopy, PitchedPtr};
 use crate::graph::params::{
-    AllocationParams, AnyParams, CopyNodeParams, FillParams, HostParams, KernelParams,
+    AllocationParams, AnyParams, ConditionalParams, CopyNodeParams, FillParams, HostParams,
+    KernelParams,
 };
 use crate::graph::{InstantiateParams, UpdateInfo};
 use crate::launch::{ExtendedConfig, LaunchAttribute};
@@ -44,6 +45,9 @@ fn the_case_of_layouts_is_current() {
             to.position = "dstPos", to.pointer = "dstPtr", extent = "extent", kind = "kind"
         }
         ChannelFormat = cudaChannelFormatDesc { kind = "f" }
+        ConditionalParams = cudaConditionalNodeParams {
+            form = "type", body_count = "size", bodies = "phGraph_out"
+        }
         CopyNodeParams = cudaMemcpyNodeParams { copy = "copyParams" }
         ExtendedConfig = cudaLaunchConfig_t {
             block = "blockDim", shared_bytes = "dynamicSmemBytes", stream = "stream",

@@ -85,8 +85,7 @@ exports! { runtime;
     fn cudaMemPrefetchAsync(address: u64, bytes: u64, to: MemLocation, flags: u32, stream: StreamHandle) {
         check_flags(flags, 0)?;
         check_location(runtime, to)?;
-        runtime.with_stream(stream, |_| ())?;
-        runtime.check_managed(address, bytes)
+        runtime.prefetch(address, bytes, to.kind == MemLocation::DEVICE, stream)
     }
     fn cudaMemAdvise(address: u64, bytes: u64, advice: u32, _about: MemLocation) {
         runtime.check_managed(address, bytes)?;

@@ -71,8 +71,8 @@ missing! {
         cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties
         cudaGetTextureObjectResourceViewDesc cudaMipmappedArrayGetMemoryRequirements
         cudaMipmappedArrayGetSparseProperties;
-    "conditional nodes, node attributes, user objects and dot files":
-        cudaGraphConditionalHandleCreate cudaGraphDebugDotPrint cudaGraphKernelNodeCopyAttributes
+    "node attributes, user objects and dot files":
+        cudaGraphDebugDotPrint cudaGraphKernelNodeCopyAttributes
         cudaGraphKernelNodeGetAttribute cudaGraphKernelNodeSetAttribute cudaGraphReleaseUserObject
         cudaGraphRetainUserObject cudaUserObjectCreate cudaUserObjectRelease cudaUserObjectRetain;
     "range queries, discards, some batches, and pools by location":

@@ -91,6 +91,10 @@ impl Engine for GpuEngine {
         _ = memory::unregister_host(address);
     }
 
+    fn prefetch(&self, stream: Stream, range: std::ops::Range<u64>, to_device: bool) {
+        _ = memory::prefetch(stream, range, to_device);
+    }
+
     fn free_memory(&self) -> Option<u64> {
         self.streams.shrink_queue().and_then(|()| memory::free_bytes()).ok()
     }

@@ -73,6 +73,7 @@ exports! {
     }
     fn cuMemFreeHost(start: usize) { cuMemFree_v2(start) }
     fn cuMemHostRegister_v2(_: usize, _: usize, _: u32) { 0 }
+    fn cuMemPrefetchAsync(_: usize, _: usize, _: i32, _: usize) { 0 }
     fn cuMemHostUnregister(_: usize) { 0 }
     fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) { give(free, MODEL.memory_bytes) | give(total, MODEL.memory_bytes) }
     fn cuMemGetAddressRange_v2(start: *mut usize, bytes: *mut usize, address: usize) {

@@ -5,6 +5,7 @@
 //! the legacy stream's implicit ordering out as [`Command::Record`] and [`Command::Wait`]. An
 //! engine tells the [`Context`](crate::Context) what it observes, and writes no message itself.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -22,6 +23,8 @@ pub trait Engine: Send + Sync {
     /// Lets device code reach the program's own pages, at the same address.
     fn register_host(&self, address: u64, bytes: u64) -> Result;
     fn unregister_host(&self, address: u64);
+    /// A hint that work in `stream` is about to use managed memory, on the device or on the host.
+    fn prefetch(&self, _stream: Stream, _range: Range<u64>, _to_device: bool) {}
     /// The bytes that are free, or `None` to have the model's size less what is allocated.
     fn free_memory(&self) -> Option<u64> {
         None

@@ -1,4 +1,4 @@
-// Graphs that are built by hand: each type of node, clones, children, updates and graph memory.
+// Graphs that are built by hand: each type of node, clones, children, updates, memory, conditions.
 // Each step appends a digit to a number, so the result spells the order in which they ran.
 #undef NDEBUG
 #include <cassert>
@@ -95,7 +95,41 @@ static void memory_nodes() {
   assert(run(executable) == 46);
 }
 
+__global__ void grow(cudaGraphConditionalHandle more) {
+  digits = digits * 10 + 5;
+  cudaGraphSetConditional(more, digits < 1000);
+}
+
+static cudaGraph_t *add_conditional(cudaGraph_t graph, cudaGraphNode_t &last, cudaGraphConditionalHandle handle,
+                                    cudaGraphConditionalNodeType type, unsigned bodies) {
+  cudaGraphNodeParams params = {cudaGraphNodeTypeConditional};
+  params.conditional = {handle, type, bodies};
+  cudaGraphNode_t after = last;
+  OK(cudaGraphAddNode(&last, graph, &after, nullptr, after != nullptr, &params));
+  return params.conditional.phGraph_out;
+}
+
+static void conditional_nodes() {
+  cudaGraph_t graph;
+  cudaGraphNode_t last = nullptr;
+  cudaGraphConditionalHandle no, more, two;
+  OK(cudaGraphCreate(&graph, 0));
+  OK(cudaGraphConditionalHandleCreate(&no, graph, 0, cudaGraphCondAssignDefault));
+  OK(cudaGraphConditionalHandleCreate(&more, graph, 1, cudaGraphCondAssignDefault));
+  OK(cudaGraphConditionalHandleCreate(&two, graph, 2, cudaGraphCondAssignDefault));
+  cudaGraph_t *arms = add_conditional(graph, last, no, cudaGraphCondTypeIf, 2);
+  for (int arm = 0; arm < 2; ++arm) add(arms[arm], nullptr, append, 1 + arm);
+  add(*add_conditional(graph, last, more, cudaGraphCondTypeWhile, 1), nullptr, grow, more);
+  arms = add_conditional(graph, last, two, cudaGraphCondTypeSwitch, 3);
+  for (int arm = 0; arm < 3; ++arm) add(arms[arm], nullptr, append, 7 + arm);
+
+  cudaGraphExec_t executable;
+  OK(cudaGraphInstantiate(&executable, graph));
+  assert(run(executable) == 25559 && run(executable) == 25559);
+}
+
 int main() {
+  conditional_nodes();
   shapes_and_updates();
   memory_nodes();
 }

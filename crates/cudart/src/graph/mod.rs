@@ -48,6 +48,10 @@ exports! { runtime;
     fn cudaGraphDestroyNode(node: NodeHandle) {
         runtime.graphs().remove(node)
     }
+    fn cudaGraphConditionalHandleCreate(handle: Out<u64>, graph: GraphHandle, initial: u32, flags: u32) {
+        check_flags(flags, 1)?;
+        handle.fill(|| runtime.create_condition(graph, (flags == 1).then_some(initial)))
+    }
     fn cudaGraphNodeGetType(node: NodeHandle, number: Out<u32>) {
         number.fill(|| Ok(runtime.graphs().work(node)?.type_number()))
     }

@@ -1,6 +1,6 @@
 //! C's descriptions of nodes, to and from the work that they stand for.
 
-use warpnest_runtime::api::graph::{KernelNode, Work};
+use warpnest_runtime::api::graph::{GraphHandle, KernelNode, Work};
 use warpnest_runtime::api::{
     CopyKind, Failure, LaunchRequest, LaunchStyle, Outcome, Region, Runtime,
 };
@@ -157,6 +157,27 @@ impl AllocationParams {
     }
 }
 
+/// `cudaConditionalNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ConditionalParams {
+    pub handle: u64,
+    pub form: u32,
+    pub body_count: u32,
+    /// A result.
+    pub bodies: In<GraphHandle>,
+}
+
+impl ConditionalParams {
+    /// Makes the bodies, and tells the program where their handles are.
+    fn plan(params: Out<Self>, runtime: &Runtime) -> Outcome<Work> {
+        let given = params.input().read()?;
+        let node = runtime.plan_conditional(given.handle, given.form, given.body_count)?;
+        params.offer(Self { bodies: In::to(&node.bodies), ..given });
+        Ok(Work::Conditional(node))
+    }
+}
+
 /// `cudaGraphNodeParams`: a type, and a union of the descriptions above.
 #[repr(C)]
 pub struct AnyParams {
@@ -180,7 +201,8 @@ impl AnyParams {
             7 => given.cast().read().map(Work::Record),
             10 => AllocationParams::plan(union.cast(), runtime),
             11 => runtime.plan_graph_free(given.read()?),
-            8 | 9 | 13 => Err(Failure::unsupported("it lacks conditional and semaphore nodes")),
+            13 => ConditionalParams::plan(union.cast(), runtime),
+            8 | 9 => Err(Failure::unsupported("it lacks external semaphores")),
             _ => Err(Failure::invalid(format!("{type_number} is no type of node"))),
         }
     }

@@ -65,6 +65,12 @@ pub fn unregister_host(address: u64) -> Result {
     unsafe { call!(cuMemHostUnregister(pointer(address))) }
 }
 
+pub fn prefetch(stream: Stream, range: std::ops::Range<u64>, to_device: bool) -> Result {
+    let (bytes, device) = ((range.end - range.start) as usize, if to_device { 0 } else { -1 });
+    // SAFETY: the driver checks the range, and moving managed pages changes no value.
+    unsafe { call!(cuMemPrefetchAsync(range.start, bytes, device, raw(stream))) }
+}
+
 pub fn free_bytes() -> Result<u64> {
     let (mut free, mut total) = (0, 0);
     // SAFETY: the pointers are to live integers.

@@ -8,8 +8,8 @@ use super::scope::Binding;
 use super::{Lowered, Lowering, Result};
 use crate::device_call::Spelling;
 use crate::{
-    DeviceCall, Effects, Error, FuncId, IntCompare, Location, Op, Signature, Terminator, Type,
-    Value, Values,
+    DeviceCall, Effects, Error, FuncId, IntCompare, Location, Op, Signature, Space, Terminator,
+    Type, Value, Values,
 };
 
 /// The handle of `cudaStreamPerThread`.
@@ -75,6 +75,11 @@ impl<'a> Lowering<'a> {
             (&self.program.functions[id], &self.program.symbols().functions[id]);
         let name = &declared.name;
         if !linked.is_defined() {
+            // The handle of a graph's condition is the address of its value.
+            if let ("cudaGraphSetConditional", &[handle, value]) = (name.as_str(), args) {
+                self.b.store(Space::Global, handle, value);
+                return Ok(Values::new());
+            }
             return Err(undefined(name, self.b.location.clone()));
         }
         let provided = linked.provided.map(|spelling| spelling.call.signature());

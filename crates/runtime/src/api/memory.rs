@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use warpnest_report::grouped;
 
-use super::{Failure, Outcome, Runtime, check_flags};
+use super::{Failure, Outcome, Runtime, StreamHandle, check_flags};
 use crate::{Allocation, Check, Error, HostSite, MemoryKind, Site};
 
 /// Allocations start at multiples of this, and rows of pitched ones too.
@@ -283,6 +283,19 @@ impl Runtime {
             }
             Owner::Nobody => None,
         }
+    }
+
+    pub fn prefetch(
+        &self,
+        address: u64,
+        bytes: u64,
+        to_device: bool,
+        handle: StreamHandle,
+    ) -> Outcome {
+        self.with_stream(handle, |_| ())?;
+        self.check_managed(address, bytes)?;
+        self.engine.prefetch(self.resolve(handle)?, address..address + bytes, to_device);
+        Ok(())
     }
 
     /// Checks the range of a prefetch or of advice. Both are hints, and change no result.

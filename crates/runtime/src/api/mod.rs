@@ -14,6 +14,8 @@ mod handles;
 mod launch;
 mod memory;
 mod order;
+#[cfg(test)]
+mod ordering_tests;
 mod pools;
 pub mod registry;
 mod streams;

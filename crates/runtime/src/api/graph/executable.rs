@@ -34,8 +34,14 @@ struct Step {
     work: Work,
     /// Indices of steps.
     dependencies: Vec<usize>,
-    child: Option<Plan>,
+    bodies: Vec<Plan>,
     enabled: bool,
+}
+
+/// Work that a launch does, in its turn. Only a conditional node has bodies.
+pub(super) struct Item {
+    pub work: Work,
+    pub bodies: Vec<Vec<Item>>,
 }
 
 /// `cudaGraphExecUpdateResult`
@@ -50,16 +56,16 @@ impl Graphs {
         let nodes = self.graphs.get(graph.0)?;
         let steps = nodes.iter().map(|(&handle, node)| {
             let dependencies = node.dependencies.iter().filter_map(|old| nodes.get_index_of(old));
-            let (work, child) = (node.work.clone(), self.child_plan(&node.work)?);
-            Ok((handle, Step { work, dependencies: dependencies.collect(), child, enabled: true }))
+            let (work, bodies) = (node.work.clone(), self.body_plans(&node.work)?);
+            Ok((handle, Step { work, dependencies: dependencies.collect(), bodies, enabled: true }))
         });
         let steps = steps.collect::<Outcome<IndexMap<_, _>>>()?;
         let order = sorted(&steps).ok_or_else(|| Failure::invalid("the graph has a cycle"))?;
         Ok(Plan { steps, order })
     }
 
-    fn child_plan(&self, work: &Work) -> Outcome<Option<Plan>> {
-        if let Work::Child(child) = work { self.plan(*child).map(Some) } else { Ok(None) }
+    fn body_plans(&self, work: &Work) -> Outcome<Vec<Plan>> {
+        work.bodies().iter().map(|&body| self.plan(body)).collect()
     }
 
     fn step(&mut self, executable: ExecutableHandle, node: NodeHandle) -> Outcome<&mut Step> {
@@ -75,10 +81,10 @@ impl Graphs {
         node: NodeHandle,
         work: Work,
     ) -> Outcome {
-        let child = self.child_plan(&work)?;
+        let bodies = self.body_plans(&work)?;
         let step = self.step(executable, node)?;
         step.work.check_same_type(&work)?;
-        (step.work, step.child) = (work, child);
+        (step.work, step.bodies) = (work, bodies);
         Ok(())
     }
 
@@ -132,7 +138,7 @@ impl Plan {
         if self.steps.contains_key(&node) {
             return self.steps.get_mut(&node);
         }
-        self.steps.values_mut().find_map(|step| step.child.as_mut()?.find(node))
+        self.steps.values_mut().flat_map(|step| &mut step.bodies).find_map(|body| body.find(node))
     }
 
     fn compare(&self, new: &Self) -> Result<(), UpdateError> {
@@ -140,28 +146,32 @@ impl Plan {
             return Err(UpdateError::TopologyChanged);
         }
         self.steps.values().zip(new.steps.values()).try_for_each(|(old, new)| {
-            if old.dependencies != new.dependencies {
+            if old.dependencies != new.dependencies || old.bodies.len() != new.bodies.len() {
                 return Err(UpdateError::TopologyChanged);
             }
             old.work.check_same_type(&new.work).map_err(|_| UpdateError::NodeTypeChanged)?;
-            old.child.iter().zip(&new.child).try_for_each(|(old, new)| old.compare(new))
+            old.bodies.iter().zip(&new.bodies).try_for_each(|(old, new)| old.compare(new))
         })
     }
 
     fn take_work(&mut self, new: Self) {
         for (old, new) in self.steps.values_mut().zip(new.steps.into_values()) {
             old.work = new.work;
-            old.child.iter_mut().zip(new.child).for_each(|(old, new)| old.take_work(new));
+            old.bodies.iter_mut().zip(new.bodies).for_each(|(old, new)| old.take_work(new));
         }
     }
 
-    fn flatten(&self, list: &mut Vec<Work>) {
+    /// The enabled steps in order, with those of child graphs among them.
+    fn items(&self) -> Vec<Item> {
+        let mut items = Vec::new();
         for step in self.order.iter().map(|&index| &self.steps[index]).filter(|step| step.enabled) {
-            match &step.child {
-                Some(child) => child.flatten(list),
-                None => list.push(step.work.clone()),
+            let bodies = step.bodies.iter().map(Self::items);
+            match step.work {
+                Work::Child(_) => items.extend(bodies.flatten()),
+                _ => items.push(Item { work: step.work.clone(), bodies: bodies.collect() }),
             }
         }
+        items
     }
 }
 
@@ -187,21 +197,29 @@ impl Runtime {
     pub fn launch_graph(&self, handle: ExecutableHandle, stream: StreamHandle) -> Outcome {
         let stream = self.resolve(stream)?;
         self.refuse_during_capture(stream, "a graph cannot be launched")?;
-        let mut list = Vec::new();
         let graphs = self.graphs();
         let &Executable { ref plan, flags, finished } = graphs.executables.get(handle.0)?;
-        plan.flatten(&mut list);
+        let items = plan.items();
         drop(graphs);
-        let is_held = |work: &Work| matches!(work, Work::Allocate(memory) if memory.is_live());
-        if flags & AUTO_FREE_ON_LAUNCH == 0 && list.iter().any(is_held) {
+        let is_held =
+            |item: &Item| matches!(&item.work, Work::Allocate(memory) if memory.is_live());
+        if flags & AUTO_FREE_ON_LAUNCH == 0 && items.iter().any(is_held) {
             return Err(Failure::misuse(
                 Error::INVALID_VALUE,
                 "what its last launch allocated is not freed",
             ));
         }
         self.enqueue(stream, Command::Wait(finished))?;
-        list.into_iter().try_for_each(|work| self.perform(stream, work))?;
+        self.reset_conditions(stream, &items)?;
+        self.perform_all(stream, &items)?;
         self.enqueue(stream, Command::Record(finished)).map(drop)
+    }
+
+    pub(super) fn perform_all(&self, stream: Stream, items: &[Item]) -> Outcome {
+        items.iter().try_for_each(|Item { work, bodies }| match work {
+            Work::Conditional(node) => self.decide(stream, node, bodies),
+            _ => self.perform(stream, work.clone()),
+        })
     }
 
     /// Queues the work in a stream that is not being captured.
@@ -218,7 +236,7 @@ impl Runtime {
                 memory.come_to_life();
                 return Ok(());
             }
-            Work::Child(_) | Work::Empty => {
+            Work::Child(_) | Work::Conditional(_) | Work::Empty => {
                 return self.queues.lock().streams.get(stream.0).map(drop);
             }
         };

@@ -4,12 +4,14 @@
 //! which CUDA allows since it promises no concurrency between nodes.
 
 mod capture;
+mod conditional;
 mod executable;
 mod memory;
 
 use std::sync::Arc;
 
 pub use capture::{CaptureInfo, CaptureMode};
+pub use conditional::Conditional;
 pub use executable::{ExecutableHandle, UpdateError};
 use indexmap::IndexMap;
 pub use memory::GraphAllocation;
@@ -42,6 +44,7 @@ pub enum Work {
     Record(Event),
     Allocate(Arc<GraphAllocation>),
     Free(u64),
+    Conditional(Arc<Conditional>),
 }
 
 /// It does not move, so that the program can be given pointers to its arguments.
@@ -69,6 +72,16 @@ impl Work {
             Self::Record(_) => 7,
             Self::Allocate(_) => 10,
             Self::Free(_) => 11,
+            Self::Conditional(_) => 13,
+        }
+    }
+
+    /// The graphs that the node owns.
+    fn bodies(&self) -> &[GraphHandle] {
+        match self {
+            Self::Child(child) => std::slice::from_ref(child),
+            Self::Conditional(node) => &node.bodies,
+            _ => &[],
         }
     }
 
@@ -95,6 +108,7 @@ pub struct Graphs {
     graphs: Handles<Nodes>,
     owners: Handles<GraphHandle>,
     executables: Handles<executable::Executable>,
+    conditions: Handles<conditional::Condition>,
     captures: capture::Captures,
     memory: memory::GraphMemory,
     last_handle: u64,
@@ -106,6 +120,7 @@ impl Default for Graphs {
             graphs: Handles::new("graph", Error::INVALID_VALUE),
             owners: Handles::new("graph node", Error::INVALID_VALUE),
             executables: Handles::new("executable graph", Error::INVALID_VALUE),
+            conditions: Handles::new("conditional handle", Error::INVALID_VALUE),
             captures: Default::default(),
             memory: Default::default(),
             last_handle: 0x10_0000,
@@ -140,7 +155,7 @@ impl Graphs {
     }
 
     fn discard(&mut self, work: Work) -> Outcome {
-        if let Work::Child(child) = work { self.destroy(child) } else { Ok(()) }
+        work.bodies().iter().try_for_each(|&body| self.destroy(body))
     }
 
     /// Gives a child node a graph of its own.
@@ -154,6 +169,10 @@ impl Graphs {
 
     pub fn duplicate(&mut self, graph: GraphHandle) -> Outcome<GraphHandle> {
         let originals = self.graphs.get(graph.0)?.clone();
+        if originals.values().any(|node| matches!(node.work, Work::Conditional(_))) {
+            let reason = "a graph with a conditional node cannot be cloned, or be a child";
+            return Err(Failure::misuse(Error::NOT_SUPPORTED, reason));
+        }
         let clone = self.create();
         let handles = originals.values().map(|node| self.add(clone, &[], node.work.clone()));
         let handles = handles.collect::<Outcome<Vec<_>>>()?;
