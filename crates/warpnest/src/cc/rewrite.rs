@@ -49,6 +49,9 @@ pub fn for_nvcc(toolkit: &Toolkit, arguments: &Arguments) -> Result<Vec<String>>
         if !arguments.has_any(&["G", "lineinfo"]) {
             words.push("-lineinfo".into());
         }
+        if Target::offers_old_gpu(arguments) {
+            words.push("-DWARPNEST_OLD_TARGET".into());
+        }
         if !arguments.is_relocatable() {
             words.extend(WHOLE_PROGRAM.map(String::from));
             words.extend(arguments.has_any(&["ewp"]).then(|| "-Xptxas=-ewp".into()));

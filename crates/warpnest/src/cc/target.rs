@@ -8,6 +8,7 @@ use warpnest_fatbin::{DEFAULT_ARCHITECTURE, best_architecture};
 use super::arguments::Arguments;
 
 pub const OPTIONS: [&str; 3] = ["arch", "code", "gencode"];
+const FIRST_WITH_MASKS: u32 = 70;
 /// CUDA 13 calls it sm_110.
 const RENAMED: u32 = 101;
 
@@ -21,6 +22,23 @@ pub struct Target {
 impl Target {
     /// The user's target that best suits `gpu`, or `None` if they name none that nvcc still has.
     pub fn requested(arguments: &Arguments, gpu: u32) -> Option<Self> {
+        let mut offered = Self::offered(arguments);
+        offered.retain(|target| !matches!(number(&target.ptx), ..OLDEST_ARCHITECTURE | RENAMED));
+        let best = best_architecture(offered.iter().map(|target| number(&target.machine)), gpu)?;
+        offered.into_iter().find(|target| number(&target.machine) == best)
+    }
+
+    pub fn default_for(gpu: u32) -> Self {
+        let name = gpu.clamp(OLDEST_ARCHITECTURE, DEFAULT_ARCHITECTURE).to_string();
+        Self { ptx: name.clone(), machine: name }
+    }
+
+    /// Whether the build line is for a GPU whose warp operations took no mask.
+    pub fn offers_old_gpu(arguments: &Arguments) -> bool {
+        Self::offered(arguments).iter().any(|target| number(&target.ptx) < FIRST_WITH_MASKS)
+    }
+
+    fn offered(arguments: &Arguments) -> Vec<Self> {
         let mut offered = Vec::new();
         if let Some(arch) = arguments.last("arch") {
             offered.extend(Self::pairs(arch, arguments.list("code")));
@@ -31,14 +49,7 @@ impl Target {
             let codes = words.skip_while(|word| *word != "code");
             offered.extend(Self::pairs(after_arch.nth(1).unwrap_or_default(), codes));
         }
-        offered.retain(|target| !matches!(number(&target.ptx), ..OLDEST_ARCHITECTURE | RENAMED));
-        let best = best_architecture(offered.iter().map(|target| number(&target.machine)), gpu)?;
-        offered.into_iter().find(|target| number(&target.machine) == best)
-    }
-
-    pub fn default_for(gpu: u32) -> Self {
-        let name = gpu.clamp(OLDEST_ARCHITECTURE, DEFAULT_ARCHITECTURE).to_string();
-        Self { ptx: name.clone(), machine: name }
+        offered
     }
 
     fn pairs<'a>(arch: &str, codes: impl Iterator<Item = &'a str>) -> Vec<Self> {
