@@ -3,12 +3,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpnest_ir::analysis::Cfg;
 use warpnest_ir::{
-    Builder, Effects, Function, IntOp, Kernel, Op, Space, Special, Terminator, Type, Value,
+    Builder, Effects, Function, IntCompare, IntOp, Op, Space, Special, Terminator, Type, Value,
 };
 
-use crate::Options;
+use crate::launch::{Need, Word};
 use crate::protocol::{Base, Bounds, LOOK_UP, Reach};
 use crate::provenance::{Provenance, Root, Variable};
+use crate::{LaunchWords, Options, Parameters};
 
 /// [`Bounds`] and a [`Base`], as values.
 #[derive(Clone, Copy)]
@@ -29,41 +30,11 @@ impl Known {
     }
 }
 
-/// The pointer parameters whose bounds the engine passes in one more parameter.
-pub struct Slots {
-    param_index: usize,
-    capacity: usize,
-    offsets: Vec<u32>,
-}
-
-impl Slots {
-    pub fn new(kernel: &Kernel, options: &Options) -> Self {
-        /// What any GPU takes.
-        const MOST_PARAM_BYTES: u32 = 4096;
-        let room = MOST_PARAM_BYTES.saturating_sub(kernel.param_bytes().next_multiple_of(8));
-        let capacity = if options.bounds_at_launch { (room / Bounds::BYTES) as usize } else { 0 };
-        Self { param_index: kernel.params.len(), capacity, offsets: Vec::new() }
-    }
-
-    pub fn into_offsets(self) -> Vec<u32> {
-        self.offsets
-    }
-
-    fn of(&mut self, offset: u32) -> Option<usize> {
-        self.offsets.iter().position(|&known| known == offset).or_else(|| {
-            (self.offsets.len() < self.capacity).then(|| {
-                self.offsets.push(offset);
-                self.offsets.len() - 1
-            })
-        })
-    }
-}
-
 pub struct Roots<'a> {
     provenance: Provenance<'a>,
     reach: Reach,
-    pub hidden_distance: u64,
-    slots: &'a mut Slots,
+    pub options: Options,
+    words: &'a mut LaunchWords,
     /// Those that cannot be computed afresh wherever they are wanted.
     known: FxHashMap<Value, Known>,
 }
@@ -72,10 +43,10 @@ impl<'a> Roots<'a> {
     pub fn new(
         provenance: Provenance<'a>,
         reach: Reach,
-        hidden_distance: u64,
-        slots: &'a mut Slots,
+        options: Options,
+        words: &'a mut LaunchWords,
     ) -> Self {
-        Self { provenance, reach, hidden_distance, slots, known: FxHashMap::default() }
+        Self { provenance, reach, options, words, known: FxHashMap::default() }
     }
 
     /// Adds code that finds the bounds of `roots` just after each is defined.
@@ -151,7 +122,7 @@ impl<'a> Roots<'a> {
     fn define(&mut self, b: &mut Builder, root: Value) {
         let known = match self.provenance.describe(b.function, root) {
             Root::Variable(_) | Root::Unbounded { .. } => return,
-            Root::Parameter { offset, .. } if self.slots.of(offset).is_some() => return,
+            Root::Parameter { offset, .. } if self.is_passed(offset) => return,
             Root::Choice => {
                 let Some(select) = b.function.producer(root).cloned() else { return };
                 let [yes, no] = [1, 2].map(|arm| self.of_pointer(b, select.args[arm]).values());
@@ -190,7 +161,7 @@ impl<'a> Roots<'a> {
 
     fn ask(&self, b: &mut Builder, pointer: Value, reach: Reach) -> Known {
         let (args, zero) = ([pointer, b.i32(reach.0.into())], b.i64(0));
-        let types = &[Type::I64; 3][..if self.hidden_distance == 0 { 2 } else { 3 }];
+        let types = &[Type::I64; 3][..self.bounds_words()];
         let answer = b.runtime(LOOK_UP, Effects::Reads, &args, types);
         Known::of([pointer, answer[0], answer[1], answer.get(2).copied().unwrap_or(zero)])
     }
@@ -199,7 +170,7 @@ impl<'a> Roots<'a> {
     pub fn refresh(&self, b: &mut Builder, root: Value, old: Known) -> Known {
         let pointer = b.int_const(IntOp::And, old.base, !Base::GUESS);
         let new = self.ask(b, pointer, self.reach(b.function, root));
-        let is_same = b.compare(warpnest_ir::IntCompare::Eq, new.low, old.low);
+        let is_same = b.compare(IntCompare::Eq, new.low, old.low);
         Known { size: b.select(is_same, new.size, old.size), ..old }
     }
 
@@ -243,29 +214,63 @@ impl<'a> Roots<'a> {
             base: b.i64(variable.base.encode() | u64::from(variable.align as u8)),
             low: to_generic(b, variable.space, address),
             size,
-            distance: b.i64(if variable.is_hidden { self.hidden_distance } else { 0 }),
+            distance: b.i64(if variable.is_hidden { self.options.hidden_distance } else { 0 }),
         }
     }
 
-    fn of_parameter(&mut self, b: &mut Builder, offset: u32) -> Known {
-        let mut load = |index: usize, offset: u32| {
-            let start = b.value(Op::ParamAddress(index), &[], Type::I64);
-            let address = b.int_const(IntOp::Add, start, offset.into());
-            b.load(Space::Param, address, Type::I64)
-        };
-        let params = &self.provenance.kernel.params;
-        let own = params.partition_point(|param| param.offset <= offset) - 1;
-        let base = load(own, offset - params[own].offset);
-        let slot = self.slots.of(offset).expect("a parameter without a slot has been looked up");
-        let [low, size, distance] =
-            [0, 8, 16].map(|word| load(self.slots.param_index, slot as u32 * Bounds::BYTES + word));
-        Known {
-            base,
-            low,
-            size,
-            distance: if self.hidden_distance == 0 { b.i64(0) } else { distance },
+    /// Whether the launch passes the bounds of the parameter at `offset`.
+    fn is_passed(&mut self, offset: u32) -> bool {
+        let words = &[Word::Low, Word::Size, Word::Distance][..self.bounds_words()];
+        self.options.parameters != Parameters::InKernel
+            && self.words.reserve(self.provenance.kernel, offset, words)
+    }
+
+    fn bounds_words(&self) -> usize {
+        if self.options.hidden_distance == 0 { 2 } else { 3 }
+    }
+
+    /// The offset of the parameter that `root` is, if the launch passes its bounds.
+    fn passed(&self, function: &Function, root: Value) -> Option<u32> {
+        match self.provenance.describe(function, root) {
+            Root::Parameter { offset, .. } if !self.known.contains_key(&root) => Some(offset),
+            _ => None,
         }
     }
+
+    fn of_parameter(&self, b: &mut Builder, offset: u32) -> Known {
+        let params = &self.provenance.kernel.params;
+        let own = params.partition_point(|param| param.offset <= offset) - 1;
+        let base = load_param(b, own, offset - params[own].offset);
+        let [low, size, distance] = [Word::Low, Word::Size, Word::Distance]
+            .map(|word| self.load_word(b, offset, word).unwrap_or_else(|| b.i64(0)));
+        Known { base, low, size, distance }
+    }
+
+    fn load_word(&self, b: &mut Builder, pointer: u32, word: Word) -> Option<Value> {
+        Some(load_param(b, self.provenance.kernel.params.len(), self.words.offset(pointer, word)?))
+    }
+
+    /// How many offsets from its low bound a run through `root` may start at.
+    pub fn limit(&mut self, b: &mut Builder, root: Value, known: Known, need: Need) -> Value {
+        let passed = self.passed(b.function, root).and_then(|offset| {
+            self.words.reserve(self.provenance.kernel, offset, &[Word::Limit(need)]);
+            self.load_word(b, offset, Word::Limit(need))
+        });
+        passed.unwrap_or_else(|| need.build_limit(b, known.base, known.size))
+    }
+
+    /// Whether an access through `root` is bad if it is outside the root's bounds.
+    pub fn is_certain(&self, function: &Function, root: Value) -> bool {
+        let is_bound = self.options.parameters == Parameters::BoundAtLaunch;
+        matches!(self.provenance.describe(function, root), Root::Variable(_))
+            || (is_bound && self.passed(function, root).is_some())
+    }
+}
+
+fn load_param(b: &mut Builder, index: usize, offset: u32) -> Value {
+    let start = b.value(Op::ParamAddress(index), &[], Type::I64);
+    let address = b.int_const(IntOp::Add, start, offset.into());
+    b.load(Space::Param, address, Type::I64)
 }
 
 pub fn to_generic(b: &mut Builder, space: Space, address: Value) -> Value {

@@ -9,6 +9,8 @@ use warpnest_ir::{
 };
 
 use crate::bounds::{Known, Roots, to_generic};
+use crate::deferred::Deferred;
+use crate::launch::{Need, is_misaligned};
 use crate::plan::{Check, Plans};
 use crate::protocol::{Action, JUDGE, REFUSED, Reach, Site};
 use crate::schedule::next_run;
@@ -19,27 +21,40 @@ struct Span {
     space: Space,
     offsets: std::ops::Range<i64>,
     writes: bool,
+    is_stale: bool,
     /// What the root must be a multiple of.
     root_alignment: u8,
     /// Accesses whose alignment does not follow the root's: their size, and their offset modulo it.
     strays: Vec<(u8, i64)>,
 }
 
-struct Guard<'a, 'b> {
+struct Guard<'a, 'p, 'r> {
     b: Builder<'a>,
-    plans: &'a Plans,
-    roots: &'a mut Roots<'b>,
+    plans: &'p Plans,
+    roots: &'a mut Roots<'r>,
+    deferred: Option<&'a mut Deferred<'p>>,
     /// The bounds of the current run's roots.
     known: FxHashMap<Value, Known>,
 }
 
-pub fn guard_block(function: &mut Function, block: Block, plans: &Plans, roots: &mut Roots) {
+pub fn guard_block<'p>(
+    function: &mut Function,
+    block: Block,
+    plans: &'p Plans,
+    roots: &mut Roots,
+    deferred: Option<&mut Deferred<'p>>,
+) {
     let data = &mut function.blocks[block];
     let mut rest = VecDeque::from(std::mem::take(&mut data.insts));
     let terminator = std::mem::replace(&mut data.terminator, Terminator::Exit);
     let location = data.location.take();
-    let mut guard =
-        Guard { b: Builder::new(function, block), plans, roots, known: FxHashMap::default() };
+    let mut guard = Guard {
+        b: Builder::new(function, block),
+        plans,
+        roots,
+        deferred,
+        known: FxHashMap::default(),
+    };
     while let Some(&first) = rest.front() {
         guard.known.clear();
         guard.b.location = guard.b.function.insts[first].location.clone();
@@ -59,8 +74,8 @@ pub fn guard_block(function: &mut Function, block: Block, plans: &Plans, roots: 
     guard.b.terminate(terminator);
 }
 
-impl<'a> Guard<'a, '_> {
-    fn check(&self, inst: Inst) -> Option<&'a Check> {
+impl<'p> Guard<'_, 'p, '_> {
+    fn check(&self, inst: Inst) -> Option<&'p Check> {
         self.plans.get(&inst)?.check.as_ref()
     }
 
@@ -110,7 +125,13 @@ impl<'a> Guard<'a, '_> {
         }
         let mut is_doubtful = self.b.constant(Type::Pred, 0);
         for ((pointer, _), span) in spans {
-            for fails in span.tests(&mut self.b, pointer, self.known[&span.root]) {
+            let (known, need) = (self.known[&span.root], span.need());
+            let limit = if span.is_stale {
+                need.build_limit(&mut self.b, known.base, known.size)
+            } else {
+                self.roots.limit(&mut self.b, span.root, known, need)
+            };
+            for fails in span.tests(&mut self.b, pointer, known.low, limit) {
                 let fails_nearby = self.b.value(Op::AnyNearby, &[fails], Type::Pred);
                 is_doubtful = self.b.int(IntOp::Or, is_doubtful, fails_nearby);
             }
@@ -127,7 +148,7 @@ impl<'a> Guard<'a, '_> {
             self.b.function.blocks[self.b.block].cold |= is_careful;
             data.args.iter_mut().for_each(|arg| *arg = copies.get(arg).copied().unwrap_or(*arg));
             let results = match self.check(inst).filter(|_| is_careful) {
-                Some(check) => self.judged(data.clone(), check, self.plans[&inst].root),
+                Some(check) => self.carefully(inst, data.clone(), check),
                 None => {
                     self.translate(inst, &mut data);
                     repeat(&mut self.b, &data)
@@ -151,52 +172,89 @@ impl<'a> Guard<'a, '_> {
     }
 
     fn may_be_hidden(&self, space: Space) -> bool {
-        self.roots.hidden_distance != 0
+        self.roots.options.hidden_distance != 0
             && matches!(space, Space::Generic | Space::Global | Space::Const)
     }
 
-    /// Carries an access out if the engine allows it. If not, its results are zero.
-    fn judged(&mut self, mut access: InstData, check: &Check, root: Value) -> Values {
-        let Known { base, mut low, size, .. } = self.known[&root];
-        let reach = Reach(check.site.reach.0 | self.roots.reach(self.b.function, root).0);
-        let site = self.b.i64(Site { reach, ..check.site }.encode());
-        let is_private = matches!(check.space, Space::Shared | Space::Local);
-        let address =
-            if is_private && self.b.function.as_constant(base).is_some_and(|base| base != 0) {
-                // Only the offset matters, and a generic address would force locals into memory.
-                low = self.b.value(Op::FromGeneric(check.space), &[low], Type::I64);
-                self.b.resize(access.args[0], Type::I64, true)
-            } else {
-                to_generic(&mut self.b, check.space, access.args[0])
-            };
-        // A load from one address stays uniform only if one answer serves all its threads.
-        let effects = access.op.effects();
-        self.b.location = check.location.clone();
-        let answer = self.b.runtime(
-            JUDGE,
-            effects.min(Effects::Ordered),
-            &[address, base, low, size, site],
-            &[Type::I64],
-        )[0];
-        self.b.location = access.location.clone();
-
-        let is_refused = self.b.compare_const(IntCompare::Eq, answer, REFUSED);
-        let may_be_hidden = self.may_be_hidden(check.space);
+    /// Carries out `access`, which stands for `inst`, if it is good. If not, its results are zero.
+    fn carefully(&mut self, inst: Inst, mut access: InstData, check: &'p Check) -> Values {
+        let (root, address) = (self.plans[&inst].root, access.args[0]);
+        let (is_bad, distance) = if self.deferred.is_some() {
+            (self.test(&[inst]), self.known[&root].distance)
+        } else {
+            let reach = Reach(check.site.reach.0 | self.roots.reach(self.b.function, root).0);
+            // A load from one address stays uniform only if one answer serves all its threads.
+            let question = Question { check, reach, effects: access.op.effects() };
+            let answer = question.ask(&mut self.b, self.known[&root], address);
+            (self.b.compare_const(IntCompare::Eq, answer, REFUSED), answer)
+        };
+        let (may_be_hidden, known) = (self.may_be_hidden(check.space), self.known[&root]);
         let types = self.b.function.types(&access.results);
-        let zeros = types.into_iter().map(|ty| self.b.constant(ty, 0)).collect();
-        let carry_out = |b: &mut Builder| {
+        let refuse = |b: &mut Builder| {
+            b.function.blocks[b.block].cold = true;
+            if let Some(deferred) = &mut self.deferred {
+                deferred.note(b, root, check, address);
+                let offset = offset_from(b, check.space, address, known.low, 0);
+                deferred.end_if_far(b, inst, offset, known);
+            }
+            types.into_iter().map(|ty| b.constant(ty, 0)).collect()
+        };
+        self.b.if_else(is_bad, refuse, |b| {
             b.function.blocks[b.block].cold = true;
             if may_be_hidden {
-                access.args[0] = displaced(b, access.args[0], answer);
+                access.args[0] = displaced(b, address, distance);
             }
             repeat(b, &access)
+        })
+    }
+}
+
+/// A call of [`JUDGE`].
+pub struct Question<'a> {
+    pub check: &'a Check,
+    pub reach: Reach,
+    pub effects: Effects,
+}
+
+impl Question<'_> {
+    pub fn ask(&self, b: &mut Builder, known: Known, address: Value) -> Value {
+        let Check { space, site, location, .. } = self.check;
+        let is_variable = b.function.as_constant(known.base).is_some_and(|base| base != 0);
+        let (address, low) = if is_variable && !matches!(space, Space::Generic | Space::Global) {
+            // Only the offset matters, and a generic address would slow locals and constants down.
+            (
+                b.resize(address, Type::I64, true),
+                b.value(Op::FromGeneric(*space), &[known.low], Type::I64),
+            )
+        } else {
+            (to_generic(b, *space, address), known.low)
         };
-        self.b.if_else(is_refused, |_| zeros, carry_out)
+        let site = b.i64(Site { reach: self.reach, ..*site }.encode());
+        let around = std::mem::replace(&mut b.location, location.clone());
+        let answer = b.runtime(
+            JUDGE,
+            self.effects,
+            &[address, known.base, low, known.size, site],
+            &[Type::I64],
+        );
+        b.location = around;
+        answer[0]
     }
 }
 
 fn repeat(b: &mut Builder, inst: &InstData) -> Values {
     b.inst(inst.op.clone(), &inst.args, &b.function.types(&inst.results))
+}
+
+/// How far `pointer`, which is in `space`, lies above the generic address `low` if `by` is added.
+fn offset_from(b: &mut Builder, space: Space, pointer: Value, low: Value, by: i64) -> Value {
+    let low = match space {
+        Space::Generic | Space::Global => low,
+        _ => b.value(Op::FromGeneric(space), &[low], Type::I64),
+    };
+    let low = b.resize(low, b.ty(pointer), false);
+    let origin = b.int_const(IntOp::Add, low, by.wrapping_neg() as u64);
+    b.int(IntOp::Sub, pointer, origin)
 }
 
 fn displaced(b: &mut Builder, address: Value, distance: Value) -> Value {
@@ -213,6 +271,7 @@ impl Span {
             space: check.space,
             offsets,
             writes: false,
+            is_stale: check.is_stale,
             root_alignment: 1,
             strays: Vec::new(),
         }
@@ -232,17 +291,9 @@ impl Span {
     }
 
     /// Predicates of which one holds if an access is bad.
-    fn tests(&self, b: &mut Builder, pointer: Value, known: Known) -> Vec<Value> {
-        let ty = b.ty(pointer);
-        let low = match self.space {
-            Space::Generic | Space::Global => known.low,
-            space => b.value(Op::FromGeneric(space), &[known.low], Type::I64),
-        };
-        let low = b.resize(low, ty, false);
-        let origin = b.int_const(IntOp::Add, low, self.offsets.start.wrapping_neg() as u64);
-        let offset = b.int(IntOp::Sub, pointer, origin);
-        let limit = self.limit(b, known);
-        let limit = b.resize(limit, ty, false);
+    fn tests(&self, b: &mut Builder, pointer: Value, low: Value, limit: Value) -> Vec<Value> {
+        let offset = offset_from(b, self.space, pointer, low, self.offsets.start);
+        let limit = b.resize(limit, b.ty(pointer), false);
         let mut tests = vec![b.compare(IntCompare::GeU, offset, limit)];
         for &(bytes, remainder) in &self.strays {
             let address = b.int_const(IntOp::Add, pointer, remainder as u64);
@@ -251,23 +302,8 @@ impl Span {
         tests
     }
 
-    /// How many offsets the span may start at. It depends on the root alone, so it leaves loops.
-    fn limit(&self, b: &mut Builder, known: Known) -> Value {
-        // The flags make the size negative where they forbid the access.
-        let mut size = known.size;
-        if !self.writes {
-            size = b.int_const(IntOp::Shl, size, 1);
-            size = b.int_const(IntOp::ShrS, size, 1);
-        }
-        let slack = (self.offsets.end - self.offsets.start - 1) as u64;
-        let size = b.int_const(IntOp::MaxS, size, slack);
-        let limit = b.int_const(IntOp::Sub, size, slack);
-        let (is_misaligned, zero) = (is_misaligned(b, known.base, self.root_alignment), b.i64(0));
-        b.select(is_misaligned, zero, limit)
+    fn need(&self) -> Need {
+        let bytes = (self.offsets.end - self.offsets.start) as u64;
+        Need { bytes, writes: self.writes, alignment: self.root_alignment }
     }
-}
-
-fn is_misaligned(b: &mut Builder, address: Value, bytes: u8) -> Value {
-    let remainder = b.int_const(IntOp::And, address, u64::from(bytes) - 1);
-    b.compare_const(IntCompare::Ne, remainder, 0)
 }

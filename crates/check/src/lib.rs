@@ -12,7 +12,9 @@
 
 mod alignment;
 mod bounds;
+mod deferred;
 mod guard;
+mod launch;
 mod offset;
 mod plan;
 pub mod protocol;
@@ -23,9 +25,11 @@ use std::sync::Arc;
 
 use warpnest_ir::analysis::Cfg;
 use warpnest_ir::passes::simplify;
-use warpnest_ir::{Module, Op, Param, Space};
+use warpnest_ir::{Module, Op, Space};
 
-use self::bounds::{Roots, Slots};
+use self::bounds::Roots;
+use self::deferred::Deferred;
+pub use self::launch::LaunchWords;
 pub use self::protocol::{Bounds, Reach, Request, Violation};
 use self::provenance::Provenance;
 
@@ -33,41 +37,49 @@ use self::provenance::Provenance;
 pub struct Options {
     /// The block's shape, if the code is for one only. Most checks of shared memory then vanish.
     pub block: Option<[u32; 3]>,
-    /// The engine looks the kernel's pointer parameters up when it launches it.
-    pub bounds_at_launch: bool,
+    pub parameters: Parameters,
     /// How far above its address the bytes of device memory lie, if the host cannot touch it.
     pub hidden_distance: u64,
 }
 
-/// Adds checks to every function of a module, which is in SSA form.
-///
-/// With [`Options::bounds_at_launch`] the kernel gets more parameters, which
-/// [`protocol::append_bounds`] fills in from the result: the offsets of the pointers among its own.
-pub fn instrument(module: &mut Module, options: &Options) -> Vec<u32> {
+/// When the pointers among a kernel's parameters are looked up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Parameters {
+    #[default]
+    InKernel,
+    AtLaunch,
+    /// At the launch, which uses this code only if each is null or lies in an allocation. Threads
+    /// may then report their bad accesses when they end.
+    BoundAtLaunch,
+}
+
+/// Adds checks to every function of a module, which is in SSA form. The kernel gets one more
+/// parameter, unless the result is empty.
+pub fn instrument(module: &mut Module, options: &Options) -> LaunchWords {
     let kernel = module.declaration().kernel.clone().unwrap_or_default();
-    let mut slots = Slots::new(&kernel, options);
+    let mut words = LaunchWords::default();
     let (reach, frees) = (reach(module), plan::frees_memory(module));
     for function in module.functions.values_mut() {
         let cfg = Cfg::new(function);
         let provenance = Provenance::new(function, &cfg, &module.symbols, &kernel);
         let plans = plan::plan(function, &cfg, &provenance, options, frees);
-        let mut roots = Roots::new(provenance, reach, options.hidden_distance, &mut slots);
+        let mut roots = Roots::new(provenance, reach, *options, &mut words);
         roots.look_up(function, &cfg, plans.values().map(|plan| plan.root));
+        let may_defer = options.parameters == Parameters::BoundAtLaunch;
+        let mut deferred = may_defer.then(|| Deferred::new(function, &plans, &roots)).flatten();
         for &block in &cfg.order {
-            guard::guard_block(function, block, &plans, &mut roots);
+            guard::guard_block(function, block, &plans, &mut roots, deferred.as_mut());
+        }
+        if let Some(deferred) = deferred {
+            deferred.finish(function, &mut roots);
         }
         simplify(function);
     }
-    let pointers = slots.into_offsets();
-    if !pointers.is_empty() {
+    if !words.is_empty() {
         let declaration = &mut Arc::make_mut(&mut module.symbols).functions[module.kernel];
-        declaration.kernel.get_or_insert_default().params.push(Param {
-            offset: kernel.param_bytes().next_multiple_of(8),
-            bytes: Bounds::BYTES * pointers.len() as u32,
-            align: 8,
-        });
+        declaration.kernel.get_or_insert_default().params.push(words.param(&kernel));
     }
-    pointers
+    words
 }
 
 /// A pointer into a space that the module never takes a generic address in is another grid's.

@@ -168,7 +168,8 @@ impl Planner<'_> {
         let range = offset_range(self.function, self.provenance, check.pointer, root, |value| {
             self.ranges.at(value, block)
         });
-        range.is_some_and(|range| range.min + first >= 0 && range.max + first <= last)
+        let aligned_down = |offset: i128| offset - offset.rem_euclid(check.site.bytes.into());
+        range.is_some_and(|range| range.min + first >= 0 && aligned_down(range.max + first) <= last)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What checked code and an engine say to each other.
 //!
-//! Addresses are generic, except those of a shared or local variable that is known. The GPU engine's device code has the same constants, and its own copy
+//! Addresses are generic, except those of a shared, local or constant variable that is known. The GPU engine's device code has the same constants, and its own copy
 //! of [`Request::judge`], since that has to run on the GPU.
 
 use warpnest_ir::{GlobalId, Space};
@@ -31,8 +31,6 @@ impl Bounds {
     pub const NONE: Self = Self { low: 0, size: 0, distance: 0 };
     pub const READ_ONLY: u64 = 0b10 << 62;
     pub const FREED: u64 = 0b11 << 62;
-    /// Its size among a kernel's parameters.
-    pub const BYTES: u32 = 24;
 
     pub fn bytes(self) -> u64 {
         self.size & !Self::FREED
@@ -58,23 +56,9 @@ impl Bounds {
         self.bytes().checked_sub(bytes).is_some_and(|last| address.wrapping_sub(self.low) <= last)
     }
 
-    fn permits(self, action: Action) -> bool {
-        self.size & Self::FREED == 0 || (action == Action::Read && !self.is_freed())
+    pub fn permits(self, writes: bool) -> bool {
+        self.size & Self::FREED == 0 || !(writes || self.is_freed())
     }
-}
-
-/// Adds to a kernel's parameters the bounds of the pointers at `offsets` among them.
-pub fn append_bounds(params: &[u8], offsets: &[u32], look_up: impl Fn(u64) -> Bounds) -> Vec<u8> {
-    let start = params.len().next_multiple_of(8);
-    let mut all = Vec::with_capacity(start + offsets.len() * Bounds::BYTES as usize);
-    all.extend_from_slice(params);
-    all.resize(start, 0);
-    for &offset in offsets {
-        let pointer = params[offset as usize..].first_chunk().copied().unwrap_or_default();
-        let Bounds { low, size, distance } = look_up(u64::from_le_bytes(pointer));
-        all.extend_from_slice([low, size, distance].map(u64::to_le_bytes).as_flattened());
-    }
-    all
 }
 
 /// The spaces besides global memory that a pointer may rightly lead into. There, its bounds are
@@ -85,7 +69,7 @@ pub struct Reach(pub u8);
 impl Reach {
     pub const NONE: Self = Self(0);
 
-    pub fn with(self, space: Space) -> Self {
+    pub const fn with(self, space: Space) -> Self {
         Self(
             self.0
                 | match space {
@@ -117,7 +101,7 @@ impl Base {
     /// Set in a pointer that the kernel computed: its bounds are only a guess.
     pub const GUESS: u64 = 1 << 63;
     /// The top 16 bits of any other base than a pointer.
-    const STATIC: u64 = 0xa5c3;
+    pub const STATIC: u64 = 0xa5c3;
 
     /// The low byte is left for an alignment.
     pub fn encode(self) -> u64 {
@@ -177,10 +161,16 @@ pub struct Site {
 impl Site {
     /// One byte for each field, in order.
     pub fn encode(self) -> u64 {
-        let Self { bytes, used_bytes, reach, action, source, may_overflow } = self;
-        let fields =
-            [bytes, used_bytes, reach.0, action as u8, source as u8, may_overflow.into(), 0, 0];
-        u64::from_le_bytes(fields)
+        u64::from_le_bytes([
+            self.bytes,
+            self.used_bytes,
+            self.reach.0,
+            self.action as u8,
+            self.source as u8,
+            self.may_overflow.into(),
+            0,
+            0,
+        ])
     }
 
     pub fn decode(word: u64) -> Self {
@@ -239,15 +229,21 @@ impl Request {
 
     /// `look_up` does what [`LOOK_UP`] does.
     pub fn judge(mut self, look_up: impl Fn(u64, Reach) -> Bounds) -> Result<(), Violation> {
-        let (address, reach) = (self.address, self.site.reach);
         if !self.is_bound() {
-            self.bounds = look_up(address, reach);
+            self.bounds = look_up(self.address, self.site.reach);
         }
-        if self.is_aligned() && self.is_inside() && self.bounds.permits(self.site.action) {
+        let is_permitted = self.bounds.permits(self.site.action != Action::Read);
+        if self.is_aligned() && self.is_inside() && is_permitted {
             return Ok(());
         }
-        let is_near = self.bounds != Bounds::NONE && self.bounds.gap_to(address) <= NEAR;
-        let is_mapped = is_near || look_up(address, reach) != Bounds::NONE;
-        Err(Violation { request: self, is_fatal: !self.is_aligned() || !is_mapped })
+        Err(self.refused(look_up))
+    }
+
+    /// What follows from refusing the access, which has been judged by its present bounds.
+    pub fn refused(self, look_up: impl Fn(u64, Reach) -> Bounds) -> Violation {
+        let is_mapped = self.bounds != Bounds::NONE
+            && (self.bounds.gap_to(self.address) <= NEAR
+                || look_up(self.address, self.site.reach) != Bounds::NONE);
+        Violation { request: self, is_fatal: !self.is_aligned() || !is_mapped }
     }
 }

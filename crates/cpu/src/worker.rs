@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use warpnest_check::protocol::append_bounds;
 use warpnest_runtime::{Frame, Incident};
 
 use crate::Cpu;
@@ -90,9 +89,9 @@ impl Worker {
         let Some(variant) = self.variant(&launch, &task.origin) else {
             return self.give_up(Claim::Task(ticket, Pending::default()));
         };
-        if let pointers @ [_, ..] = variant.code.pointer_params() {
-            launch.params =
-                append_bounds(&launch.params, pointers, |at| self.cpu.bounds(at)).into();
+        let words = variant.code.launch_words();
+        if !words.is_empty() {
+            launch.params = words.append_to(&launch.params, |at| self.cpu.bounds(at)).into();
         }
         let workspace = if launch.cooperative { self.cpu.allocate_workspace() } else { 0 };
         let grid = Grid::new(launch, task.origin, variant, ticket, workspace);

@@ -25,6 +25,15 @@ constexpr u32 PACKED_THREADS = 256;
 constexpr u32 ADVANCE_THREADS = 1024;
 constexpr u32 RESIDENT_SHARED_BYTES = 16 << 10;
 
+constexpr u64 GRANULE_BYTES = 16;
+constexpr u32 MOST_HELD_BACK = 1 << 12;
+
+// The protocol of memory checks.
+constexpr u64 NEAR = 2 << 20, REFUSED = ~0ull, FREED = 3ull << 62, STATIC_BASE = 0xa5c3;
+constexpr u32 REACHES_SHARED = 1, REACHES_LOCAL = 2, REACHES_PARAMETERS = 4;
+// Added to the site of a bad access whose address is in shared or local memory.
+constexpr u64 PRIVATE_ADDRESS = 1ull << 63;
+
 // Launches of one kernel are merged if their block sizes round up to the same power of two.
 constexpr u32 RESIDENT_CLASS = 11;
 constexpr u32 CLASSES = 12;
@@ -57,6 +66,9 @@ enum Topic : u32 {
   BAD_STREAM,
   BAD_EVENT,
   BAD_TRANSFER,
+  BAD_ACCESS,
+  HOPELESS_ACCESS,
+  BAD_FREE,
 };
 
 enum Kind : u16 { LAUNCH, ROOT, BLOCK, RESUMING_BLOCK, SIGNAL, AWAIT, STREAM, EVENT };
@@ -243,6 +255,17 @@ struct Channel {
   u64 messages[MESSAGE_WORDS];
 };
 
+struct alignas(16) Bounds {
+  u64 low, size;
+};
+
+struct Heap {
+  u64 *cells;  // null without memory checks
+  u64 cell_count, limit;
+  u64 live_bytes, inverted_low, end, freed_count;
+  u64 held_back[MOST_HELD_BACK];
+};
+
 // What any kernel may use, in the GPU's memory.
 struct Services {
   Occurrences occurrences[2 * MOST_REPORTS];
@@ -253,6 +276,8 @@ struct Services {
   u64 limits[8];
   u64 attributes[ATTRIBUTE_COUNT];  // bit 32 is set in those that exist
   const char *error_names[ERROR_COUNT], *error_descriptions[ERROR_COUNT];
+  u64 allocation_table;
+  Heap heap;
 };
 
 // In each module's constant bank.
@@ -264,6 +289,7 @@ struct Environment {
   char *arena;  // one page below the first, so that no record is at zero
   Ref *ready;
   KernelEntry *kernels;
+  const Bounds *allocations;
   u32 first_kernel, kernel_count;  // those of the module's image
   u32 first_site;
 };

@@ -1,6 +1,7 @@
 // Errors, the heap and questions about the device. The answers are tables that the host fills.
 #pragma once
 
+#include "heap.cuh"
 #include "launch.cuh"
 
 HOOK(cudaGetLastError)(Caller caller) { return {caller.last_error, 0, caller.thread_stream}; }
@@ -27,14 +28,13 @@ template <class T, class V> INLINE Outcome answer(const Caller &caller, T *resul
 }
 
 HOOK(cudaMalloc)(Caller caller, void **result, u64 bytes) {
-  void *block = result && bytes ? malloc(bytes) : nullptr;
+  void *block = result && bytes ? heap_allocate(caller, bytes) : nullptr;
   Outcome stored = answer(caller, result, block);
   return block || !bytes || stored.value ? stored : status(caller, cudaErrorMemoryAllocation);
 }
 
 HOOK(cudaFree)(Caller caller, void *block) {
-  free(block);
-  return status(caller, cudaSuccess);
+  return status(caller, heap_free(caller, block) ? cudaSuccess : cudaErrorInvalidValue);
 }
 
 HOOK(cudaGetDevice)(Caller caller, u32 *result) { return answer(caller, result, 0); }

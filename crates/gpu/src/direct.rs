@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
+use warpnest_check::{self as check, Parameters};
 use warpnest_runtime::{
-    Ancestry, Check, Command, Frame, Incident, Kernel, Launch, Limit, MemoryKind, Pitched, Result,
-    Stream,
+    Ancestry, Command, Frame, Incident, Kernel, Launch, Limit, MemoryKind, Pitched, Result, Stream,
 };
 
 use crate::codegen;
@@ -24,9 +24,26 @@ pub type HostFunction = Arc<dyn Fn() + Send + Sync>;
 static HOST_FUNCTIONS: Mutex<BTreeMap<usize, (&Loader, HostFunction)>> =
     Mutex::new(BTreeMap::new());
 
-/// A kernel's variant for direct launches, and the stack limit that it was made for.
+/// Checks of shared memory vanish if the block's shape is known, so a few shapes get their own code.
+const MOST_EXACT_SHAPES: usize = 3;
+
+/// A kernel's variants for direct launches.
 #[derive(Default)]
-struct Plain(Mutex<Option<(u64, Result<Variant, Failure>)>>);
+struct Plain {
+    /// The limit that they were made for.
+    stack_bytes: u64,
+    variants: BTreeMap<(Option<[u32; 3]>, Parameters), Result<Variant, Failure>>,
+}
+
+/// A variant as a launch needs it.
+struct Entry {
+    function: Function,
+    /// The parameters and what memory checks add to them.
+    checked_params: Vec<u8>,
+    /// Whether each pointer among them is null or lies in an allocation.
+    is_bound: bool,
+    takes_origin: bool,
+}
 
 pub fn issue(loader: &'static Loader, on: Stream, command: Command) -> Result {
     match command {
@@ -72,17 +89,24 @@ fn written(loader: &Loader, on: Stream, to: Pitched) -> Result {
 
 fn launch(loader: &Loader, on: Stream, launch: &Launch) -> Result {
     let Launch { kernel, config, params, cooperative, site } = launch;
-    let Some((function, takes_origin)) =
-        unless_unsupported(function(loader, launch), kernel, Some(launch))?
+    let found =
+        entry(loader, launch, Parameters::BoundAtLaunch).and_then(|bound| match bound.is_bound {
+            true => Ok(bound),
+            false => entry(loader, launch, Parameters::AtLaunch),
+        });
+    let Some(Entry { function, checked_params, takes_origin, .. }) =
+        unless_unsupported(found, kernel, Some(launch))?
     else {
         return Ok(());
     };
     let value = |offset: u32| params[offset as usize..].as_ptr().cast::<c_void>();
     let mut arguments: Arguments =
         kernel.params().iter().map(|param| value(param.offset)).collect();
+    let words = checked_params.get(params.len().next_multiple_of(8));
+    arguments.extend(words.map(|first| std::ptr::from_ref(first).cast()));
     arguments.extend(takes_origin.then_some(std::ptr::from_ref(site).cast()));
     function.allow_shared(config.shared_bytes, loader.context.model.max_shared_bytes())?;
-    // SAFETY: the runtime has laid the parameters out, and an origin is a `HostSite`.
+    // SAFETY: the runtime has laid the parameters out, their bounds follow, and an origin is a `HostSite`.
     unsafe { function.launch(on, *config, &mut arguments, *cooperative) }?;
     loader
         .constants
@@ -91,30 +115,40 @@ fn launch(loader: &Loader, on: Stream, launch: &Launch) -> Result {
         .try_for_each(|variable| loader.constants.refresh(on, variable))
 }
 
-/// Also gives whether the function takes the host's call stack.
-fn function(loader: &Loader, launch: &Launch) -> Result<(Function, bool), Failure> {
+fn entry(loader: &Loader, launch: &Launch, parameters: Parameters) -> Result<Entry, Failure> {
     let Launch { kernel, config, cooperative, .. } = *launch;
     let stack_bytes = loader.context.limit(Limit::StackSize);
-    let mut slot = kernel.engine_state.get_or_init(Plain::default).0.lock();
-    slot.take_if(|(made_for, _)| *made_for != stack_bytes);
-    let (_, made) = slot.get_or_insert_with(|| {
-        let make = || {
-            Ok(Variant::new(
-                loader,
-                codegen::plain(kernel)?,
-                Some(kernel.image),
-                Environment::default(),
-            )?)
-        };
-        (stack_bytes, make())
+    let mut plain = kernel.engine_state.get_or_init(Mutex::<Plain>::default).lock();
+    if plain.stack_bytes != stack_bytes {
+        *plain = Plain { stack_bytes, ..Plain::default() };
+    }
+    let block = Some(config.block.axes()).filter(|&block| {
+        let is_known = plain.variants.contains_key(&(Some(block), parameters));
+        let has_room = is_known || plain.variants.len() < MOST_EXACT_SHAPES;
+        has_room && loader.is_checked() && kernel.resources.static_shared_bytes > 0
+    });
+    let made = plain.variants.entry((block, parameters)).or_insert_with(|| {
+        let code =
+            codegen::plain(kernel, &check::Options { block, parameters, hidden_distance: 0 })?;
+        Ok(Variant::new(loader, code, Some(kernel.image), Environment::default())?)
     });
     let variant = made.as_mut().map_err(|failure| failure.clone())?;
-    let exactly = cooperative || loader.context.settings.check == Check::Off;
+    let exactly = cooperative || !loader.is_checked();
     let budget =
         Budget::to_match(kernel, config.block.volume() as u32, config.shared_bytes, exactly);
-    let found =
-        variant.function(loader, budget).map(|function| (function, variant.code.takes_origin));
-    found.inspect_err(|failure| *made = Err(failure.clone()))
+    let (mut checked_params, mut is_bound) = (Vec::new(), true);
+    if let Some(services) = loader.services().filter(|_| loader.is_checked()) {
+        checked_params = variant.code.launch_words.append_to(&launch.params, |pointer| {
+            let bounds = services.bounds_of(pointer);
+            is_bound &= pointer == 0 || bounds.touches(pointer);
+            bounds
+        });
+        services.upload_allocations()?;
+    }
+    let takes_origin = variant.code.takes_origin;
+    let function =
+        variant.function(loader, budget).inspect_err(|failure| *made = Err(failure.clone()))?;
+    Ok(Entry { function, checked_params, is_bound, takes_origin })
 }
 
 fn call_back(loader: &'static Loader, on: Stream, function: HostFunction) -> Result {

@@ -11,6 +11,7 @@ use crate::attendant::Attendant;
 use crate::driver::texture::ARRAYS;
 use crate::driver::{self, memory, stream};
 use crate::loader::Loader;
+use crate::services::checked_heap_bytes;
 use crate::streams::Streams;
 use crate::{codegen, foreign};
 
@@ -31,8 +32,12 @@ static ENGINE: OnceLock<GpuEngine> = OnceLock::new();
 impl GpuEngine {
     /// The driver's context is active.
     pub fn start(context: &'static Context) -> Result<Self, String> {
-        let loader =
-            Loader::new(context).map_err(|error| format!("the GPU cannot be used: {error}"))?;
+        let unusable = |error| format!("the GPU cannot be used: {error}");
+        let loader = Loader::new(context).map_err(unusable)?;
+        if loader.is_checked() {
+            let heap_bytes = checked_heap_bytes(context.limit(Limit::MallocHeapSize));
+            driver::set_limit(Limit::MallocHeapSize, heap_bytes).map_err(unusable)?;
+        }
         let attendant = Attendant::start(Streams::new(Box::leak(Box::new(loader))))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
         // Handlers run in reverse, so this one comes before the driver's own.
@@ -44,6 +49,28 @@ impl GpuEngine {
             attendant,
             process: std::process::id(),
         }))
+    }
+
+    /// Checked code must know an allocation before it can be given a pointer to it: by the launch of
+    /// a tree, or by a copy to a kernel that is running. A direct launch sees to that by itself.
+    fn tell_of_allocations(&self, command: &Command, is_tree: bool) -> Result {
+        let loader = self.streams.loader;
+        match (command, loader.services()) {
+            _ if !loader.is_checked() => Ok(()),
+            (Command::Launch(launch), _) if is_tree => {
+                let services = loader.start_services()?;
+                let words =
+                    launch.params.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+                words.for_each(|word| _ = services.bounds_of(word));
+                services.upload_allocations()
+            }
+            (Command::Copy(_), Some(services)) if services.lacks_allocations() => {
+                let is_idle =
+                    !self.streams.has_backlog() && self.streams.is_done(Target::Device)?;
+                if is_idle { Ok(()) } else { services.upload_allocations() }
+            }
+            _ => Ok(()),
+        }
     }
 
     fn drive(&self, target: Target) {
@@ -134,6 +161,7 @@ impl Engine for GpuEngine {
         }
         let is_tree =
             matches!(&command, Command::Launch(launch) if codegen::is_scheduled(launch.kernel));
+        self.streams.absorb_fault(self.tell_of_allocations(&command, is_tree), ())?;
         self.streams.absorb_fault(self.streams.enqueue(stream, command), ())?;
         if is_tree && foreign::is_library_loaded() {
             self.drive(Target::Stream(stream));
@@ -165,9 +193,15 @@ impl Engine for GpuEngine {
     }
 
     fn set_limit(&self, limit: Limit, value: u64) -> Result {
-        driver::set_limit(limit, value)?;
+        let loader = self.streams.loader;
+        if limit == Limit::MallocHeapSize && loader.is_checked() {
+            driver::set_limit(limit, checked_heap_bytes(value))?;
+            loader.services().map_or(Ok(()), |services| services.resize_heap(value))?;
+        } else {
+            driver::set_limit(limit, value)?;
+        }
         let limits =
             Limit::ALL.map(|other| if other == limit { value } else { self.context.limit(other) });
-        self.streams.loader.services().map_or(Ok(()), |services| services.upload_limits(limits))
+        loader.services().map_or(Ok(()), |services| services.upload_limits(limits))
     }
 }

@@ -6,7 +6,8 @@ use std::cell::UnsafeCell;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use warpnest_ir::FuncId;
+use warpnest_check::protocol::{self, Reach};
+use warpnest_ir::{FuncId, Space};
 use warpnest_runtime::{Dim3, FuncAttributes, LaunchConfig, LaunchLimits, NestedLimits};
 
 macro_rules! shared {
@@ -22,7 +23,7 @@ macro_rules! shared {
         /// C++ source.
         pub fn assertions() -> String {
             let mut facts = vec![
-                $(format!("{} == {}", stringify!($constant), $constant),)*
+                $(format!("{} == {}ull", stringify!($constant), $constant),)*
                 $($(format!("{} == {}", stringify!($case), $enum::$case),)*)*
                 format!("sizeof(Scheduler) <= {SCHEDULER_BYTES}"),
             ];
@@ -58,6 +59,16 @@ shared! {
     const ADVANCE_THREADS: u32 = 1024;
     const RESIDENT_CLASS: u16 = 11;
     const CLASSES: usize = 12;
+    const GRANULE_BYTES: u64 = 16;
+    const MOST_HELD_BACK: usize = 1 << 12;
+    const NEAR: u64 = protocol::NEAR;
+    const REFUSED: u64 = protocol::REFUSED;
+    const FREED: u64 = protocol::Bounds::FREED;
+    const STATIC_BASE: u64 = protocol::Base::STATIC;
+    const REACHES_SHARED: u8 = Reach::NONE.with(Space::Shared).0;
+    const REACHES_LOCAL: u8 = Reach::NONE.with(Space::Local).0;
+    const REACHES_PARAMETERS: u8 = Reach::NONE.with(Space::Param).0;
+    const PRIVATE_ADDRESS: u64 = 1 << 63;
     const TRANSFER_KERNEL: u32 = 0;
     const FIRST_FUNCTION_ADDRESS: u64 = FuncId::FIRST_ADDRESS;
     const FUNCTION_ADDRESS_STEP: u64 = FuncId::ADDRESS_STEP;
@@ -89,6 +100,9 @@ shared! {
         BAD_STREAM = 12,
         BAD_EVENT = 13,
         BAD_TRANSFER = 14,
+        BAD_ACCESS = 15,
+        HOPELESS_ACCESS = 16,
+        BAD_FREE = 17,
     }
 
     enum kernel_trait {
@@ -239,6 +253,24 @@ shared! {
         messages: [AtomicU64; MESSAGE_WORDS],
     }
 
+    #[derive(Clone, Copy)]
+    #[repr(align(16))]
+    struct Bounds {
+        low: u64,
+        size: u64,
+    }
+
+    struct Heap {
+        cells: u64,
+        cell_count: u64,
+        limit: u64,
+        live_bytes: u64,
+        inverted_low: u64,
+        end: u64,
+        freed_count: u64,
+        held_back: [u64; MOST_HELD_BACK],
+    }
+
     struct Services {
         occurrences: [Occurrences; 2 * MOST_REPORTS],
         written_words: u64,
@@ -251,6 +283,8 @@ shared! {
         attributes: [u64; ATTRIBUTE_COUNT],
         error_names: [u64; ERROR_COUNT],
         error_descriptions: [u64; ERROR_COUNT],
+        allocation_table: u64,
+        heap: Heap,
     }
 
     #[derive(Clone, Copy, Default)]
@@ -262,6 +296,7 @@ shared! {
         arena: u64,
         ready: u64,
         kernels: u64,
+        allocations: u64,
         first_kernel: u32,
         kernel_count: u32,
         first_site: u32,

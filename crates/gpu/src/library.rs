@@ -18,7 +18,9 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources![
     "advance.cuh",
     "arena.cuh",
+    "bounds.cuh",
     "common.cuh",
+    "heap.cuh",
     "launch.cuh",
     "layout.cuh",
     "print.cuh",

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 
 use warpnest_ir::GlobalId;
-use warpnest_runtime::{Context, Image, Kernel, Model, Result, Stream, Target};
+use warpnest_runtime::{Check, Context, Image, Kernel, Model, Result, Stream, Target};
 
 use crate::codegen::{Code, ENTRY_NAME, Unsupported};
 use crate::constants::Constants;
@@ -102,7 +102,7 @@ impl Variant {
         mut environment: Environment,
     ) -> Result<Self> {
         if code.imports.environment.is_some() {
-            loader.start_services()?.connect(&mut environment, &code.sites);
+            loader.start_services()?.connect(&mut environment, &code.sites)?;
         }
         Ok(Self { code, image, environment, builds: Vec::new() })
     }
@@ -137,7 +137,11 @@ impl Loader {
         self.services.get()?.as_ref().ok()
     }
 
-    fn start_services(&self) -> Result<&Services> {
+    pub fn is_checked(&self) -> bool {
+        self.context.settings.check != Check::Off
+    }
+
+    pub fn start_services(&self) -> Result<&Services> {
         let start = || Services::new(self.context, stream::create_private()?);
         self.services.get_or_init(start).as_ref().map_err(|error| *error)
     }

@@ -39,6 +39,7 @@ impl Module {
             shape: BlockShape::Any,
             stack_bytes: Limit::StackSize.default_value() as u32 * 16,
             fuse_multiply_add: true,
+            checks: None,
             optimize: false,
             target: simd::Target::host().expect("this processor is supported"),
         };

@@ -161,6 +161,11 @@ impl Allocations {
         self.by_address.read().values().cloned().collect()
     }
 
+    /// The bounds of every entry, by address.
+    pub fn all_bounds(&self) -> Vec<Bounds> {
+        self.by_address.read().values().map(Allocation::bounds).collect()
+    }
+
     pub fn insert(&self, allocation: Allocation) {
         self.change(|table| table.insert(allocation.address, allocation));
     }

@@ -104,9 +104,9 @@ impl Code {
         &self.metadata.calls
     }
 
-    /// What `warpnest_check::protocol::append_bounds` must add to the parameters of checked code.
-    pub fn pointer_params(&self) -> &[u32] {
-        &self.metadata.memory.pointer_params
+    /// What a launch must add to the parameters of checked code.
+    pub fn launch_words(&self) -> &warpnest_check::LaunchWords {
+        &self.metadata.memory.launch_words
     }
 
     /// Whether a block may end a run with [`Outcome::Polling`](crate::Outcome::Polling).

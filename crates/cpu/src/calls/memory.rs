@@ -1,7 +1,7 @@
 //! The heap, copies and fills in device code.
 
 use warpnest_ir::DeviceCall;
-use warpnest_runtime::{Extent, Fill, Pitched, Transfer};
+use warpnest_runtime::{Extent, Fill, Incident, Pitched, Transfer};
 
 use super::{Caller, Result};
 use crate::graph::Work;
@@ -30,11 +30,9 @@ impl Caller<'_, '_, '_> {
         if address == 0 || cpu.heap.free(cpu.context, address, self.location()) {
             return true;
         }
-        let reason = match cpu.context.allocations.find(address) {
-            Some(block) if block.freed.is_some() => "the block has been freed already",
-            _ => "the pointer did not come from `malloc`, `new` or `cudaMalloc` in device code",
-        };
-        self.misuse(function, reason);
+        let is_freed =
+            cpu.context.allocations.find(address).is_some_and(|block| block.freed.is_some());
+        self.notice(Incident::bad_free(function.name(), is_freed));
         false
     }
 

@@ -137,6 +137,13 @@ impl Assembly {
             self.library_variables.into_values().find(is_environment).map(print::variable_name);
         let module = Module { symbols: Arc::new(self.symbols), kernel: entry, functions };
         debug_assert_eq!(warpnest_ir::verify(&module).map_err(|error| error.to_string()), Ok(()));
-        Code { module, dialect, sites: self.sites, imports, takes_origin: false }
+        Code {
+            module,
+            dialect,
+            sites: self.sites,
+            imports,
+            launch_words: Default::default(),
+            takes_origin: false,
+        }
     }
 }

@@ -31,6 +31,17 @@ pub fn is_drivers(name: &str) -> bool {
     matches!(DeviceCall::from_name(name), Some(DeviceCall::Malloc | DeviceCall::Free))
 }
 
+/// Sends the calls that the driver would provide through hooks, which keep track of the heap.
+pub fn intercept_heap(function: &mut Function) {
+    for inst in function.insts.values_mut() {
+        if let Op::Runtime(call) = &mut inst.op
+            && is_drivers(&call.name)
+        {
+            call.name = format!("warpnest_{}", call.name).into();
+        }
+    }
+}
+
 /// Builds a call that [`bind`] will resolve.
 pub fn call(builder: &mut Builder, name: &str, args: &[Value], result: Type) -> Value {
     builder.runtime(name, Effects::Convergent, args, &[result])[0]
@@ -83,9 +94,15 @@ impl Caller {
         words[LAST_ERROR] = builder.get(self.last_error);
         words[THREAD_STREAM] = builder.get(self.thread_stream);
         words.extend(&inst.args);
-        let [low, high, last_error, thread_stream] = assembly.call(builder, hook, &words)[..]
-        else {
-            unreachable!("a hook gives an `Outcome`")
+        let outcome = assembly.call(builder, hook, &words);
+        if inst.results.len() == 2 {
+            return outcome
+                .chunks(2)
+                .map(|pair| builder.value(Op::Pack, pair, Type::I64))
+                .collect();
+        }
+        let [low, high, last_error, thread_stream] = outcome[..] else {
+            unreachable!("a hook gives an `Outcome`, or two words")
         };
         builder.set(self.last_error, last_error);
         builder.set(self.thread_stream, thread_stream);
@@ -136,19 +153,16 @@ pub fn bind_in_plain_kernel(
 ) -> Result<bool, String> {
     /// Of all parameters, on sm_70 and later.
     const MOST_BYTES: u32 = 32_764;
-    let origin = Param { offset: kernel.param_bytes().next_multiple_of(4), bytes: 4, align: 4 };
-    let takes_origin = origin.offset + origin.bytes <= MOST_BYTES;
-    if let Some(declared) =
-        assembly.symbols.functions[entry].kernel.as_mut().filter(|_| takes_origin)
-    {
-        declared.params.push(origin);
-    }
+    let declared = assembly.symbols.functions[entry].kernel.get_or_insert_default();
+    let origin = Param { offset: declared.param_bytes().next_multiple_of(4), bytes: 4, align: 4 };
+    let (index, takes_origin) = (declared.params.len(), origin.offset + origin.bytes <= MOST_BYTES);
+    declared.params.extend(takes_origin.then_some(origin));
     let mut function = assembly.take(entry);
     announce_traps(&mut function);
     let caller = prepend(&mut function, |builder| {
         let mut words = vec![builder.i32(0); CALLER_WORDS];
         if takes_origin {
-            let address = builder.value(Op::ParamAddress(kernel.params().len()), &[], Type::I64);
+            let address = builder.value(Op::ParamAddress(index), &[], Type::I64);
             words[LAUNCH] = builder.load(Space::Param, address, Type::I32);
         }
         Caller::new(builder, words, 0)

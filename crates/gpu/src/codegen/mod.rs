@@ -14,8 +14,11 @@ mod waits;
 use std::sync::Arc;
 
 pub use traits::{Traits, is_scheduled, launches};
-use warpnest_ir::{Function, GlobalId, Location, Module, Op, Target, Terminator, passes, print};
-use warpnest_runtime::{Kernel, Limit};
+use warpnest_check as check;
+use warpnest_ir::{
+    DeviceCall, Function, GlobalId, Location, Module, Op, Target, Terminator, passes, print,
+};
+use warpnest_runtime::{Check, Kernel, Limit};
 
 use self::assembly::Assembly;
 pub use self::scheduled::{Member, transfer, wave, worker};
@@ -44,11 +47,21 @@ pub struct Site {
     pub call: Arc<str>,
 }
 
+impl Site {
+    pub fn uses_heap(&self) -> bool {
+        let call = DeviceCall::from_name(self.call.trim_start_matches("warpnest_"));
+        use DeviceCall::{CudaFree, CudaMalloc, Free, Malloc};
+        matches!(call, Some(Malloc | Free | CudaMalloc | CudaFree))
+    }
+}
+
 pub struct Code {
     module: Module,
     pub dialect: Dialect,
     pub sites: Vec<Site>,
     pub imports: Imports,
+    /// What memory checks need in one more parameter.
+    pub launch_words: check::LaunchWords,
     /// The host's call stack is an extra, last parameter.
     pub takes_origin: bool,
 }
@@ -102,8 +115,9 @@ impl Code {
 }
 
 /// A kernel that the host launches itself, and that launches nothing.
-pub fn plain(kernel: &'static Kernel) -> Result<Code, Unsupported> {
+pub fn plain(kernel: &'static Kernel, checks: &check::Options) -> Result<Code, Unsupported> {
     let mut module = prepare(kernel)?;
+    let launch_words = add_checks(kernel, &mut module, checks);
     let needs_hooks = module.functions.values().any(calls_hooks);
     if needs_hooks {
         flatten(kernel, &mut module);
@@ -113,7 +127,7 @@ pub fn plain(kernel: &'static Kernel) -> Result<Code, Unsupported> {
     let mut assembly = Assembly::default();
     let entry = assembly.import_program(module);
     let takes_origin = needs_hooks && hooks::bind_in_plain_kernel(&mut assembly, entry, kernel)?;
-    Ok(Code { takes_origin, ..assembly.finish(entry, Dialect::of(kernel)) })
+    Ok(Code { launch_words, takes_origin, ..assembly.finish(entry, Dialect::of(kernel)) })
 }
 
 /// The kernel that does the bookkeeping between waves.
@@ -125,11 +139,26 @@ pub fn advance() -> Result<Code, Unsupported> {
     Ok(assembly.finish(entry, dialect))
 }
 
-/// The kernel as the program wrote it, with the checks that were asked for.
+/// The kernel as the program wrote it.
 fn prepare(kernel: &'static Kernel) -> Result<Module, Unsupported> {
     kernel
         .module()
         .map_err(|error| Unsupported { reason: error.to_string(), location: error.location() })
+}
+
+/// Adds memory checks, if they are on.
+fn add_checks(
+    kernel: &Kernel,
+    module: &mut Module,
+    options: &check::Options,
+) -> check::LaunchWords {
+    if kernel.image.context.settings.check == Check::Off {
+        return check::LaunchWords::default();
+    }
+    flatten(kernel, module);
+    let launch_words = check::instrument(module, options);
+    hooks::intercept_heap(module.body_mut());
+    launch_words
 }
 
 /// Hooks need to know their caller, which is simplest in a single function.

@@ -12,7 +12,9 @@ use warpnest_runtime::{Check, Kernel, Limits};
 
 use super::assembly::Assembly;
 use super::hooks::{self, CALLER_WORDS, Caller};
-use super::{Code, Dialect, Traits, Unsupported, flatten, gates, launches, prepare, waits};
+use super::{
+    Code, Dialect, Traits, Unsupported, add_checks, flatten, gates, launches, prepare, waits,
+};
 use crate::layout::{self, mode};
 use crate::library::Library;
 
@@ -26,6 +28,7 @@ pub struct Member {
 impl Member {
     pub fn new(kernel: &'static Kernel) -> Result<Self, Unsupported> {
         let mut module = prepare(kernel)?;
+        add_checks(kernel, &mut module, &Default::default());
         flatten(kernel, &mut module);
         hooks::announce_traps(module.body_mut());
         Ok(Self { kernel, traits: Traits::of(&module)?, module })

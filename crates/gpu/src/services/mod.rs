@@ -1,5 +1,6 @@
 //! What the host does for any running kernel: it prints, hears reports and answers questions.
 
+mod bounds;
 mod messages;
 mod reports;
 
@@ -7,8 +8,12 @@ use std::mem::offset_of;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use warpnest_runtime::{Attribute, Context, Error, Limit, MemoryKind, Result, Stream, Target, api};
+use warpnest_runtime::{
+    Attribute, Check, Context, Error, Limit, MemoryKind, Result, Stream, Target, api,
+};
 
+use self::bounds::Tables;
+pub use self::bounds::checked_heap_bytes;
 use self::reports::Reports;
 use crate::codegen::Site;
 use crate::driver::{memory, stream};
@@ -24,6 +29,7 @@ pub struct Services {
     /// Held while messages are read, which keeps them in order.
     reading: Mutex<()>,
     reports: Mutex<Reports>,
+    tables: Mutex<Tables>,
 }
 
 impl Services {
@@ -33,7 +39,8 @@ impl Services {
         // SAFETY: a channel is atomics and cells of integers.
         let channel = unsafe { memory::map_host() }?;
         let (sites, reading, reports) = Default::default();
-        let services = Self { context, channel, address, stream, sites, reading, reports };
+        let tables = Mutex::new(Tables::new()?);
+        let services = Self { context, channel, address, stream, sites, reading, reports, tables };
         services.upload_device_facts()?;
         services.upload_error_texts()?;
         services.upload_limits(Limit::ALL.map(|limit| context.limit(limit)))?;
@@ -41,12 +48,20 @@ impl Services {
     }
 
     /// Gives a variant's sites their numbers.
-    pub fn connect(&self, environment: &mut Environment, sites: &[Site]) {
+    pub fn connect(&self, environment: &mut Environment, sites: &[Site]) -> Result {
+        if self.context.settings.check != Check::Off {
+            self.upload_allocations()?;
+            if sites.iter().any(Site::uses_heap) {
+                self.track_heap()?;
+            }
+        }
+        environment.allocations = self.tables.lock().address();
         let mut known = self.sites.write();
         environment.services = self.address;
         environment.channel = std::ptr::from_ref(self.channel).expose_provenance() as u64;
         environment.first_site = known.len() as u32;
         known.extend_from_slice(sites);
+        Ok(())
     }
 
     pub fn site(&self, number: u32) -> Option<Site> {
@@ -101,6 +116,7 @@ impl Services {
         }
         let start = memory::allocate(MemoryKind::Device, texts.len() as u64)?;
         memory::upload(self.stream, start, &texts)?;
+        self.tables.lock().admit(start, texts.len() as u64);
         let pointers: Vec<u64> = offsets.iter().map(|offset| start + offset).collect();
         self.upload(offset_of!(layout::Services, error_names), &pointers)
     }

@@ -4,10 +4,12 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
+use warpnest_check::Request;
 use warpnest_ir::FuncId;
 use warpnest_runtime::findings::say;
 use warpnest_runtime::{
-    Ancestry, Dim3, Frame, HardwareFault, HostSite, Incident, LaunchConfig, ThreadIndex,
+    self as runtime, Allocation, Ancestry, BadAccess, Dim3, Frame, HardwareFault, HostSite,
+    Incident, LaunchConfig, MemoryKind, ThreadIndex,
 };
 
 use super::Services;
@@ -71,7 +73,7 @@ fn observe(services: &Services, report: &Report, count: u64, most: u64) -> Optio
     let frames = report.frames.get(..report.frame_count as usize)?;
     let (own, parents) = frames.split_first()?;
     let site = services.site(own.site)?;
-    let incident = incident(report, &site, most)?;
+    let incident = incident(services, report, &site, most)?;
     let ancestry = || {
         let parents: Vec<Frame> = parents
             .iter()
@@ -95,7 +97,7 @@ fn frame(frame: &layout::Frame, Site { kernel, location, .. }: Site) -> Frame {
     Frame { kernel, config, location, thread }
 }
 
-fn incident(report: &Report, site: &Site, most: u64) -> Option<Incident> {
+fn incident(services: &Services, report: &Report, site: &Site, most: u64) -> Option<Incident> {
     let words = report.details;
     let [low, high] = [0, 32].map(|shift| words.map(|word| (word >> shift) as u32));
     let child = || site.kernel.image.kernel(FuncId::from_u32(low[0]));
@@ -134,6 +136,13 @@ fn incident(report: &Report, site: &Site, most: u64) -> Option<Incident> {
         topic::DUPLICATE_LAUNCH => {
             Incident::DuplicateLaunch { child: child()?, threads: most.max(2) as u32 }
         }
+        topic::BAD_ACCESS | topic::HOPELESS_ACCESS => {
+            Incident::BadAccess(bad_access(services, report).into())
+        }
+        topic::BAD_FREE => Incident::bad_free(
+            if site.call.contains("cuda") { "cudaFree" } else { "free" },
+            words[0] != 0,
+        ),
         topic::NOT_A_KERNEL => misuse("the pointer is not that of a kernel"),
         topic::BAD_STREAM => misuse("the stream is not one of this grid's that the call accepts"),
         topic::BAD_EVENT => misuse("the event is not one of this grid's"),
@@ -142,4 +151,17 @@ fn incident(report: &Report, site: &Site, most: u64) -> Option<Incident> {
         }
         _ => return None,
     })
+}
+
+fn bad_access(services: &Services, report: &Report) -> BadAccess {
+    let [address, base, low, size, site, heap_sites] = report.details;
+    let request = Request::decode([address, base, low, size, site]);
+    let position =
+        |number: u32| Some(runtime::Site::Device(services.site(number.checked_sub(1)?)?.location));
+    let allocation = position(heap_sites as u32).map(|made| Allocation {
+        freed: position((heap_sites >> 32) as u32),
+        ..Allocation::new(low, request.bounds.bytes(), MemoryKind::Heap, made)
+    });
+    let violation = request.refused(|address, _| services.context.allocations.bounds(address));
+    BadAccess { violation, is_private: site & layout::PRIVATE_ADDRESS != 0, allocation }
 }

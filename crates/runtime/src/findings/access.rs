@@ -43,9 +43,13 @@ impl BadAccess {
 
     pub(super) fn explain(&self, context: &Context, trace: &Trace, count: u64) -> Finding {
         let request = self.violation.request;
-        let in_table = || context.allocations.at_or_below(request.bounds.low);
-        let allocation = self.allocation.clone().or_else(in_table);
-        let allocation = allocation.filter(|found| found.address == request.bounds.low);
+        let start = match request.base {
+            Base::Variable(id) => trace.frame.kernel.image.address(id),
+            _ => Some(request.bounds.low),
+        };
+        let listed = start.and_then(|start| context.allocations.at_or_below(start));
+        let allocation =
+            self.allocation.clone().or(listed.filter(|found| Some(found.address) == start));
         let case = Case { request, trace, by: trace.by(count), allocation };
         let finding = case.diagnose(self.is_private);
         match self.error() {

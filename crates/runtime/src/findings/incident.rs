@@ -126,6 +126,16 @@ impl Context {
 }
 
 impl Incident {
+    /// Device code gave `call` a pointer to a block that `is_freed` already, or to no block.
+    pub fn bad_free(call: &'static str, is_freed: bool) -> Self {
+        let reason = if is_freed {
+            "the block has been freed already"
+        } else {
+            "the pointer did not come from `malloc`, `new` or `cudaMalloc` in device code"
+        };
+        Self::Misuse { call, reason: reason.into() }
+    }
+
     fn explain(&self, context: &Context, trace: &Trace, count: u64) -> Finding {
         let name = &trace.frame.kernel.name;
         let by = trace.by(count);

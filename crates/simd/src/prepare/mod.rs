@@ -9,6 +9,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
+use warpnest_check::{LaunchWords, Parameters};
 use warpnest_ir::analysis::Geometry;
 use warpnest_ir::passes::{flatten, simplify};
 use warpnest_ir::{
@@ -31,8 +32,7 @@ pub struct MemoryLayout {
     /// Where dynamic shared memory starts; zero if the kernel uses no shared memory.
     pub static_shared_bytes: u32,
     pub local_bytes_per_thread: u32,
-    /// The offsets of the parameters whose bounds follow the kernel's own.
-    pub pointer_params: Vec<u32>,
+    pub launch_words: LaunchWords,
 }
 
 pub fn prepare(
@@ -51,12 +51,13 @@ pub fn prepare(
             Geometry::new(&module.declaration().kernel.clone().unwrap_or_default(), block);
         drop_signs(module.body_mut(), Geometry { most_blocks: block.map(most_blocks), ..geometry });
     }
-    let pointer_params = options.checks.map_or(Vec::new(), |hidden_distance| {
-        let checks = warpnest_check::Options { block, bounds_at_launch: true, hidden_distance };
+    let launch_words = options.checks.map_or(LaunchWords::default(), |hidden_distance| {
+        let checks =
+            warpnest_check::Options { block, parameters: Parameters::AtLaunch, hidden_distance };
         warpnest_check::instrument(&mut module, &checks)
     });
     let mut layout = Layout::new(&module, options.shape);
-    layout.sizes.pointer_params = pointer_params;
+    layout.sizes.launch_words = launch_words;
     let mut kernel = std::mem::take(module.body_mut());
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);

@@ -1,0 +1,167 @@
+//! Reports refused accesses when the thread ends, instead of at once.
+//!
+//! On a GPU a call in the middle of a kernel costs some thirty registers, whether it is made or
+//! not, and so halves the threads that run at once. At the end nothing else needs registers. So
+//! where the bounds are certain, a thread only notes its first refusal at each site.
+
+use rustc_hash::FxHashSet;
+use warpnest_ir::analysis::{Cfg, Dominators, Loops};
+use warpnest_ir::{
+    Block, Builder, Edge, Effects, Function, Inst, IntCompare, IntOp, Local, LocalId, Op, Space,
+    Terminator, Type, Value, Variable, passes,
+};
+
+use crate::bounds::{Known, Roots};
+use crate::guard::Question;
+use crate::plan::{Check, Plans};
+use crate::protocol::{Bounds, NEAR};
+
+/// One for each bit of a register. Later sites share them, and the first to need one gets it.
+const NOTES: usize = 32;
+/// An address, and the number of its site.
+const NOTE_BYTES: u64 = 16;
+
+pub struct Deferred<'p> {
+    /// Which notes have been written.
+    written: Variable,
+    notes: LocalId,
+    /// Where a thread with notes goes instead of ending.
+    reports: Block,
+    /// The accesses that are in loops.
+    repeated: FxHashSet<Inst>,
+    sites: Vec<(Value, &'p Check)>,
+}
+
+impl<'p> Deferred<'p> {
+    /// `None` unless every thread of the kernel is sure to report what it has noted.
+    pub fn new(function: &mut Function, plans: &Plans, roots: &Roots) -> Option<Self> {
+        let checks = || plans.values().filter(|plan| plan.check.is_some());
+        let blocks = function.reverse_postorder();
+        let may_end_early = blocks.iter().any(|&block| {
+            let data = &function.blocks[block];
+            let calls = |op: &Op| matches!(op, Op::Runtime(_) | Op::Call(_) | Op::CallIndirect(_));
+            matches!(data.terminator, Terminator::Trap | Terminator::Return(_))
+                || data.insts.iter().any(|&inst| calls(&function.insts[inst].op))
+        });
+        if may_end_early || !checks().all(|plan| roots.is_certain(function, plan.root)) {
+            return None;
+        }
+        let bytes = NOTE_BYTES as u32 * checks().count().min(NOTES) as u32;
+        let notes = function.locals.push(Local { bytes, align: 8 });
+        let (written, reports) = (function.variables.push(Type::I32), function.add_block());
+        let cfg = Cfg::new(function);
+        let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+        let may_repeat = |block| loops.innermost(block).is_some() || !loops.irreducible.is_empty();
+        let repeated = function.instructions().filter(|&(block, _)| may_repeat(block));
+        let repeated = repeated.map(|(_, inst)| inst).collect();
+        let deferred = Self { written, notes, reports, repeated, sites: Vec::new() };
+        deferred.divert_exits(function, &blocks);
+        Some(deferred)
+    }
+
+    /// Each way out gets its own test. If they met first, a thread that returns early would wait
+    /// there for the rest of its warp, which may be waiting for it at a barrier.
+    fn divert_exits(&self, function: &mut Function, blocks: &[Block]) {
+        let exits = |function: &Function, block: Block| {
+            function.blocks[block].terminator == Terminator::Exit
+        };
+        let only_exits =
+            |&block: &Block| exits(function, block) && function.blocks[block].insts.is_empty();
+        let bare: FxHashSet<Block> = blocks.iter().copied().filter(only_exits).collect();
+        let new_test = |function: &mut Function| {
+            let [test, exit] = [(); 2].map(|()| function.add_block());
+            let mut b = Builder::new(function, test);
+            let written = b.get(self.written);
+            let has_notes = b.compare_const(IntCompare::Ne, written, 0);
+            b.branch(has_notes, self.reports, exit);
+            Edge::from(test)
+        };
+        for &block in blocks {
+            let mut terminator = function.blocks[block].terminator.clone();
+            for edge in terminator.edges_mut().iter_mut().filter(|edge| bare.contains(&edge.to)) {
+                *edge = new_test(function);
+            }
+            if exits(function, block) {
+                terminator = Terminator::Jump(new_test(function));
+            }
+            function.blocks[block].terminator = terminator;
+        }
+    }
+
+    /// Builds code that notes a refusal of `address`.
+    pub fn note(&mut self, b: &mut Builder, root: Value, check: &'p Check, address: Value) {
+        let site = self.sites.len();
+        self.sites.push((root, check));
+        let is_written = self.is_written(b, site);
+        let is_free = b.not(is_written);
+        b.if_then(is_free, |b| {
+            b.function.blocks[b.block].cold = true;
+            let words = [b.resize(address, Type::I64, true), b.i64(site as u64)];
+            for (place, word) in self.places(b, site).into_iter().zip(words) {
+                b.store(Space::Local, place, word);
+            }
+            let written = b.get(self.written);
+            let written = b.int_const(IntOp::Or, written, 1 << (site % NOTES));
+            b.set(self.written, written);
+        });
+    }
+
+    /// A loop that runs off its array, reading zeros, might never end. It ends where a GPU would
+    /// have trapped; `offset` counts from the low bound.
+    pub fn end_if_far(&self, b: &mut Builder, access: Inst, offset: Value, known: Known) {
+        if !self.repeated.contains(&access) {
+            return;
+        }
+        let offset = b.resize(offset, Type::I64, true);
+        let offset = b.int_const(IntOp::Add, offset, NEAR);
+        let size = b.int_const(IntOp::And, known.size, !Bounds::FREED);
+        let reach = b.int_const(IntOp::Add, size, 2 * NEAR);
+        let is_far = b.compare(IntCompare::GtU, offset, reach);
+        let is_null = b.compare_const(IntCompare::Eq, known.base, 0);
+        let (must_end, onward) = (b.int(IntOp::Or, is_far, is_null), b.function.add_block());
+        b.branch(must_end, self.reports, onward);
+        b.block = onward;
+    }
+
+    /// Builds the reports.
+    pub fn finish(self, function: &mut Function, roots: &mut Roots) {
+        let (start, entry) = (function.entry, function.add_block());
+        function.entry = entry;
+        let mut b = Builder::new(function, entry);
+        let none = b.i32(0);
+        b.set(self.written, none);
+        b.jump(start, &[]);
+
+        b.block = self.reports;
+        self.report_all(&mut b, roots);
+        passes::promote_variables(function);
+    }
+
+    fn report_all(&self, b: &mut Builder, roots: &mut Roots) {
+        for (site, &(root, check)) in self.sites.iter().enumerate() {
+            b.function.blocks[b.block].cold = true;
+            let [address, owner] =
+                self.places(b, site).map(|at| b.load(Space::Local, at, Type::I64));
+            let is_own = b.compare_const(IntCompare::Eq, owner, site as u64);
+            let is_written = self.is_written(b, site);
+            let was_refused = b.int(IntOp::And, is_written, is_own);
+            b.if_then(was_refused, |b| {
+                b.function.blocks[b.block].cold = true;
+                let known = roots.of_root(b, root);
+                Question { check, reach: check.site.reach, effects: Effects::Ordered }
+                    .ask(b, known, address);
+            });
+        }
+    }
+
+    fn is_written(&self, b: &mut Builder, site: usize) -> Value {
+        let written = b.get(self.written);
+        let bit = b.int_const(IntOp::And, written, 1 << (site % NOTES));
+        b.compare_const(IntCompare::Ne, bit, 0)
+    }
+
+    fn places(&self, b: &mut Builder, site: usize) -> [Value; 2] {
+        let notes = b.value(Op::LocalAddress(self.notes), &[], Type::I64);
+        [0, 8].map(|word| b.int_const(IntOp::Add, notes, (site % NOTES) as u64 * NOTE_BYTES + word))
+    }
+}
