@@ -186,7 +186,7 @@ fn float_to_int(text: &mut Text, value: Reg, ty: Ty, signed: bool) -> Reg {
     result
 }
 
-pub fn int_predicate(how: IntCompare) -> &'static str {
+fn int_predicate(how: IntCompare) -> &'static str {
     match how {
         IntCompare::Eq => "icmp eq",
         IntCompare::Ne => "icmp ne",

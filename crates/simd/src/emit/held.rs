@@ -8,8 +8,8 @@ use crate::plan::shape::{Form, Lanes};
 #[derive(Clone, Debug)]
 pub struct Held {
     pub form: Form,
-    /// Uniform: a scalar. Varying: a vector. Otherwise: each row's first value, and then, if the
-    /// form has them, each row's last regular lane or key, as an `i64`.
+    /// Uniform: a scalar. Varying: a vector. Otherwise: each row's first value, and then, as
+    /// `i64`s, the form's extras.
     pub parts: SmallVec<[Reg; 2]>,
 }
 
@@ -28,7 +28,7 @@ impl Held {
             Form::Uniform => smallvec![ty],
             Form::Varying => smallvec![ty.times(lanes.width)],
             Form::Affine { .. } | Form::Swizzled { .. } => {
-                let extras = std::iter::repeat_n(Ty::I64, if form.has_extra() { rows } else { 0 });
+                let extras = std::iter::repeat_n(Ty::I64, form.extras(lanes) as usize);
                 std::iter::repeat_n(ty, rows).chain(extras).collect()
             }
         }
@@ -44,23 +44,13 @@ impl Held {
         self.parts[if self.form == Form::Uniform { 0 } else { row as usize }]
     }
 
-    /// A row's last regular lane or its key.
-    pub fn extra(&self, row: u32) -> Option<Reg> {
-        self.form.has_extra().then(|| self.parts[self.parts.len() / 2 + row as usize])
+    pub fn extras(&self, lanes: Lanes) -> &[Reg] {
+        &self.parts[self.parts.len() - self.form.extras(lanes) as usize..]
     }
 
-    /// The last regular lane or key of a row that is simply affine.
-    pub fn neutral_extra(form: Form) -> Reg {
-        Ty::I64.constant(if form.jumps() { u32::MAX.into() } else { 0 })
-    }
-
-    /// Whether no row jumps this time.
-    pub fn is_regular(&self, text: &mut Text, lanes: Lanes) -> Reg {
-        let lasts = (0..lanes.rows()).filter_map(|row| self.extra(row));
-        lasts.fold(Ty::BOOL.constant(1), |all, last| {
-            let is_whole = text.compare_const("icmp uge", last, (lanes.row - 1).into());
-            text.binary("and", all, is_whole)
-        })
+    /// Whether no lane has jumped this time. The form is affine.
+    pub fn is_regular(&self, text: &mut Text, lanes: Lanes) -> Option<Reg> {
+        self.extras(lanes).first().map(|&jumped| text.compare_const("icmp eq", jumped, 0))
     }
 
     pub fn vector(&self, text: &mut Text, lanes: Lanes) -> Reg {
@@ -80,7 +70,7 @@ impl Held {
         let mut vector = spread(text, firsts);
         let positions = (0..lanes.width).map(|lane| u64::from(lane % lanes.row));
         if stride != 0 {
-            let mut steps = text.constants(self.ty(), positions.clone());
+            let mut steps = text.constants(self.ty(), positions);
             if let Form::Swizzled { .. } = self.form {
                 let keys: Vec<Reg> =
                     extras.iter().map(|&key| text.resize(key, self.ty(), false)).collect();
@@ -91,8 +81,8 @@ impl Held {
             vector = text.binary("add", vector, steps);
         }
         if jump != 0 {
-            let (positions, lasts) = (text.constants(Ty::I64, positions), spread(text, extras));
-            let has_jumped = text.compare("icmp ugt", positions, lasts);
+            let bits = text.resize(extras[0], Ty::int(lanes.width), false);
+            let has_jumped = text.cast("bitcast", bits, vector.ty.of_int(1));
             let jumped = text.binary_const("add", vector, jump);
             vector = text.select(has_jumped, jumped, vector);
         }
@@ -121,9 +111,7 @@ impl Held {
             _ => {
                 assert_eq!(self.form.stride(), form.stride());
                 let firsts = (0..lanes.rows()).map(|row| self.first(row));
-                let extras = (0..lanes.rows())
-                    .filter(|_| form.has_extra())
-                    .map(|_| Self::neutral_extra(form));
+                let extras = (0..form.extras(lanes)).map(|_| Ty::I64.constant(0));
                 Self { form, parts: firsts.chain(extras).collect() }
             }
         }

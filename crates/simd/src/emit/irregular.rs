@@ -24,8 +24,7 @@ impl Emitter<'_> {
     /// Reads the address as a subscript, if the current block computes it as one.
     pub(super) fn subscript(&mut self, address: Value, bytes: u32) -> Option<Subscript> {
         let function = self.function;
-        let is_at_hand =
-            |value| self.values.contains_key(&value) || function.as_constant(value).is_some();
+        let is_at_hand = |value| self.at_hand(value).is_some();
         let (mut value, mut scale, mut terms) = (address, 1, Vec::new());
         let (index, is_signed) = loop {
             let inst = function

@@ -11,6 +11,7 @@ mod held;
 mod host;
 mod irregular;
 mod lane_loop;
+mod nearby;
 mod pure;
 mod text;
 mod transfer;
@@ -73,13 +74,8 @@ impl Emitter<'_> {
                 self.define(inst.results[0], Held::uniform(bits));
             }
             Op::AnyNearby => {
-                let mut held = self.held(inst.args[0]);
-                if held.form != Form::Uniform {
-                    let lanes = held.vector(self.text, self.lanes);
-                    let lanes = self.text.within(self.mask, lanes);
-                    held = Held::uniform(self.text.any(lanes));
-                }
-                self.define(inst.results[0], held);
+                let any = self.any_nearby(inst.args[0]);
+                self.define(inst.results[0], Held::uniform(any));
             }
             Op::Save(slot) => self.save(*slot, inst.args[0]),
             Op::Restore(slot) => self.restore(*slot, inst.results[0]),
@@ -108,6 +104,12 @@ impl Emitter<'_> {
     fn held(&self, value: Value) -> Held {
         let constant = || self.ty(value).constant(self.function.as_constant(value).unwrap_or(0));
         self.values.get(&value).cloned().unwrap_or_else(|| Held::uniform(constant()))
+    }
+
+    /// The value, unless it comes from another block and this one makes no use of it.
+    fn at_hand(&self, value: Value) -> Option<Held> {
+        (self.values.contains_key(&value) || self.function.as_constant(value).is_some())
+            .then(|| self.held(value))
     }
 
     fn vector(&mut self, value: Value) -> Reg {

@@ -3,9 +3,9 @@
 use std::mem::offset_of;
 
 use cranelift_entity::EntityRef;
-use warpnest_ir::{Cast, InstData, IntCompare, IntOp, Op, Special};
+use warpnest_ir::{Cast, InstData, IntOp, Op, Special};
 
-use super::arithmetic::{compute, int_predicate};
+use super::arithmetic::compute;
 use super::held::Held;
 use super::text::{Odds, Reg, Ty};
 use super::{Emitter, read_context};
@@ -25,11 +25,6 @@ impl Emitter<'_> {
                 let entry = self.text.offset_const(table, 8 * id.index() as u64);
                 return Some(Held::uniform(self.text.load_invariant(Ty::I64, entry)));
             }
-            Op::Compare(how) if form == Form::Varying && self.options.optimize => {
-                if let Some(vector) = self.compare_by_ends(how, &args[0], &args[1]) {
-                    return Some(Held::varying(vector));
-                }
-            }
             _ => {}
         }
         if form == Form::Varying {
@@ -44,28 +39,32 @@ impl Emitter<'_> {
         for row in 0..rows {
             held.parts.push(self.compute(&inst.op, &firsts(row), ty)?);
         }
-        for row in (0..rows).filter(|_| form.has_extra()) {
-            let extra = match (&inst.op, form) {
-                (Op::Int(IntOp::Xor), Form::Swizzled { stride })
-                    if args.iter().all(|arg| !arg.form.has_extra()) =>
-                {
-                    let (first, bits) =
-                        (held.first(row), stride as u64 * u64::from(self.lanes.row - 1));
-                    held.parts[row as usize] = self.text.binary_const("and", first, !bits);
-                    let key = self.text.binary_const("and", first, bits);
-                    let key = self.text.binary_const("udiv", key, stride as u64);
-                    self.text.resize(key, Ty::I64, false)
-                }
-                (&Op::Cast(how @ (Cast::ZeroExtend | Cast::SignExtend)), Form::Affine { .. }) => {
-                    self.last_lane_before_wrap(&args[0], row, how == Cast::SignExtend)
-                }
-                _ => {
-                    args.iter().find_map(|arg| arg.extra(row)).unwrap_or(Held::neutral_extra(form))
-                }
-            };
-            held.parts.push(extra);
+        let inherited =
+            args.iter().map(|arg| arg.extras(self.lanes)).find(|extras| !extras.is_empty());
+        match (inherited, &inst.op, form) {
+            _ if form.extras(self.lanes) == 0 => {}
+            (Some(extras), ..) => held.parts.extend_from_slice(extras),
+            (None, Op::Int(IntOp::Xor), Form::Swizzled { stride }) => {
+                self.split_keys(&mut held, stride as u64)
+            }
+            (None, &Op::Cast(how @ (Cast::ZeroExtend | Cast::SignExtend)), Form::Affine { .. }) => {
+                held.parts.push(self.wrapped_lanes(&args[0], how == Cast::SignExtend));
+            }
+            _ => held.parts.extend((0..form.extras(self.lanes)).map(|_| Ty::I64.constant(0))),
         }
         Some(held)
+    }
+
+    /// Takes the bits in which lanes differ out of each row's first value, as the row's key.
+    fn split_keys(&mut self, held: &mut Held, stride: u64) {
+        let bits = stride * u64::from(self.lanes.row - 1);
+        for row in 0..self.lanes.rows() {
+            let first = held.first(row);
+            held.parts[row as usize] = self.text.binary_const("and", first, !bits);
+            let key = self.text.binary_const("and", first, bits);
+            let key = self.text.binary_const("udiv", key, stride);
+            held.parts.push(self.text.resize(key, Ty::I64, false));
+        }
     }
 
     fn compute(&mut self, op: &Op, args: &[Reg], ty: Ty) -> Option<Reg> {
@@ -82,52 +81,29 @@ impl Emitter<'_> {
         ))
     }
 
-    fn last_lane_before_wrap(&mut self, narrow: &Held, row: u32, signed: bool) -> Reg {
-        let (stride, _) = narrow.form.line().expect("only affine values wrap");
-        let mut first = narrow.first(row);
-        if signed {
-            first = self.text.binary_const("xor", first, 1 << (first.ty.bits() - 1));
-        }
-        let room = if stride > 0 { self.text.binary_const("xor", first, u64::MAX) } else { first };
-        let lanes = self.text.binary_const("udiv", room, stride.unsigned_abs());
-        self.text.resize(lanes, Ty::I64, false)
-    }
-
-    /// Compares wide affine values with a bound by their rows' two ends, as long as all lanes agree.
-    /// That is what a bounds check is, and in every lane it would cost more than the access.
-    fn compare_by_ends(&mut self, how: IntCompare, a: &Held, b: &Held) -> Option<Reg> {
-        use IntCompare::*;
-        let Form::Affine { stride, .. } = a.form else {
-            let is_mirrored = a.form == Form::Uniform && matches!(b.form, Form::Affine { .. });
-            return is_mirrored.then(|| self.compare_by_ends(how.mirrored(), b, a))?;
+    /// The lanes, as bits, at which an affine value has wrapped since the start of their row.
+    fn wrapped_lanes(&mut self, narrow: &Held, signed: bool) -> Reg {
+        let stride = narrow.form.stride().expect("only affine values wrap");
+        let (span, top) =
+            (stride.unsigned_abs() * u64::from(self.lanes.row), 1u64 << (narrow.ty().bits() - 1));
+        // The or of the rows' least values is no less than any. If it is small, no row gets far.
+        let least = |row| {
+            self.text.binary_const("sub", narrow.first(row), if stride < 0 { span } else { 0 })
         };
-        let inside = match how {
-            LtU | GeU => LtU,
-            LeU | GtU => LeU,
-            _ => return None,
-        };
-        let span = stride.checked_mul((self.lanes.row - 1).into())?;
-        if !b.form.is_flat() || a.ty().bits() != 64 {
-            return None;
-        }
-        let mut all_inside = a.is_regular(self.text, self.lanes);
-        for row in 0..self.lanes.rows() {
-            let other_end = self.text.binary_const("add", a.first(row), span as u64);
-            let (low, high) =
-                if span < 0 { (other_end, a.first(row)) } else { (a.first(row), other_end) };
-            for (predicate, x, y) in
-                [("icmp ule", low, high), (int_predicate(inside), high, b.first(row))]
-            {
-                let holds = self.text.compare(predicate, x, y);
-                all_inside = self.text.binary("and", all_inside, holds);
-            }
-        }
-        let agreed = self.mask.ty.constant((how == inside).into());
+        let least: Vec<Reg> = (0..self.lanes.rows()).map(least).collect();
+        let bound =
+            least.into_iter().reduce(|a, b| self.text.binary("or", a, b)).expect("there is a row");
+        let is_small = self.text.compare_const("icmp ult", bound, top - span);
         let each_lane = |this: &mut Self| {
-            let [a, b] = [a, b].map(|held| held.vector(this.text, this.lanes));
-            vec![this.text.compare(int_predicate(how), a, b)]
+            let firsts = Held { form: Form::PER_ROW, parts: narrow.parts.clone() };
+            let [values, firsts] = [narrow, &firsts].map(|held| held.vector(this.text, this.lanes));
+            let (less, more) = if stride > 0 { (values, firsts) } else { (firsts, values) };
+            let wrapped =
+                this.text.compare(if signed { "icmp slt" } else { "icmp ult" }, less, more);
+            let bits = this.text.mask_bits(wrapped);
+            vec![this.text.resize(bits, Ty::I64, false)]
         };
-        Some(self.choose(all_inside, Odds::Likely, |_| vec![agreed], each_lane)[0])
+        self.choose(is_small, Odds::Likely, |_| vec![Ty::I64.constant(0)], each_lane)[0]
     }
 
     fn special(&mut self, register: Special) -> Option<Held> {

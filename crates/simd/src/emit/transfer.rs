@@ -41,17 +41,16 @@ impl Emitter<'_> {
         let size = i64::from(transfer.element_bytes());
         match address.form {
             _ if !self.options.optimize => scattered(self),
-            Form::Affine { stride, jump }
+            Form::Affine { stride, .. }
                 if stride % size == 0
                     && (transfer.elements.into()..=WIDEST_STEP)
                         .contains(&(stride / size).wrapping_abs()) =>
             {
                 let by_rows =
                     |this: &mut Self| this.transfer_rows(address, (stride / size) as i32, transfer);
-                if jump == 0 {
+                let Some(is_regular) = address.is_regular(self.text, self.lanes) else {
                     return by_rows(self);
-                }
-                let is_regular = address.is_regular(self.text, self.lanes);
+                };
                 self.choose(is_regular, Odds::Likely, by_rows, |this| {
                     this.lane_by_lane(address, transfer)
                 })
@@ -79,7 +78,7 @@ impl Emitter<'_> {
     fn swizzle(&mut self, vector: Reg, address: &Held) -> Reg {
         let lanes = self.lanes.row;
         let swizzle_row = |row| {
-            let key = address.extra(row).expect("a swizzled value has keys");
+            let key = address.extras(self.lanes)[row as usize];
             (0..lanes.ilog2()).fold(self.row_of(vector, row), |vector, bit| {
                 let wanted = self.text.binary_const("and", key, 1 << bit);
                 let is_wanted = self.text.compare_const("icmp ne", wanted, 0);

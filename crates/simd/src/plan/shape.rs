@@ -29,8 +29,8 @@ pub enum Form {
     Uniform,
     /// A lane holds its row's first value plus `stride` for each lane before it.
     ///
-    /// Widening such a value is not affine if it wraps inside the row, as `tid - 1` does. Then the
-    /// lanes after the row's *last regular lane*, which is known at run time, are off by `jump`.
+    /// Widening such a value is not affine if it wraps inside the row, as `tid - 1` does. Then some
+    /// lanes, which are known at run time, are off by `jump`.
     Affine {
         stride: i64,
         jump: i64,
@@ -60,9 +60,10 @@ impl Form {
         self.line().is_some_and(|(_, jump)| jump != 0)
     }
 
-    /// Whether each row has a last regular lane or a key, besides its first value.
-    pub fn has_extra(self) -> bool {
-        self.jumps() || matches!(self, Self::Swizzled { .. })
+    /// How many numbers describe a value besides its rows' first values: the lanes that have
+    /// jumped, or each row's key.
+    pub fn extras(self, lanes: Lanes) -> u32 {
+        if let Self::Swizzled { .. } = self { lanes.rows() } else { self.jumps().into() }
     }
 
     pub fn stride(self) -> Option<i64> {

@@ -5,8 +5,9 @@
 //! single threads beat vectors that would mostly gather.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
 use warpnest_ir::analysis::{Cfg, Liveness};
-use warpnest_ir::{Access, Block, Function, Op, Order, Space, Value};
+use warpnest_ir::{Access, Function, Op, Order, Space, Value};
 
 use crate::plan::close_loops::close_loops;
 use crate::plan::divergence::{Divergence, Group};
@@ -39,7 +40,8 @@ pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
     if scalar_cycles < vector_cycles && !has(works_together) {
         return lanes(1, options.shape);
     }
-    let registers_bytes = if options.target.has_avx512() { 32 * 64 } else { 16 * 32 };
+    // A quarter more than there is: values that do not change can be operands in memory.
+    let registers_bytes = if options.target.has_avx512() { 40 * 64 } else { 20 * 32 };
     let live_bytes = live_bytes(&kernel, &divergence);
     let fits = |width: &u32| width * live_bytes <= registers_bytes;
     let is_whole =
@@ -84,27 +86,33 @@ fn works_together(op: &Op) -> bool {
     ) || op.access().is_some_and(is_shared)
 }
 
-/// The most bytes for each thread that are in vector registers at the top of an innermost loop.
+/// The most bytes for each thread that are in vector registers at once in an innermost loop.
 fn live_bytes(kernel: &Function, divergence: &Divergence) -> u32 {
     let (loops, cfg) = (&divergence.loops, Cfg::new(kernel));
     let liveness = Liveness::new(kernel, &cfg);
-    let innermost = loops
-        .all
-        .iter()
-        .filter(|&(id, data)| data.blocks.iter().all(|&block| loops.innermost(block) == Some(id)));
-    let bytes = |blocks: &[Block]| {
-        let mut used = EntitySet::new();
-        blocks
-            .iter()
-            .flat_map(|&block| kernel.uses_in(block))
-            .for_each(|value| _ = used.insert(value));
-        let live = liveness.live_in(blocks[0]).iter().chain(&kernel.blocks[blocks[0]].params);
-        let varying = live.filter(|&&value| {
-            used.contains(value) && divergence.shape(kernel, value).form == Form::Varying
-        });
-        varying.map(|&value| kernel.ty(value).bits() / 8).sum()
-    };
-    innermost.map(|(_, data)| bytes(&data.blocks)).max().unwrap_or(0)
+    let is_varying = |value: &Value| divergence.shape(kernel, *value).form == Form::Varying;
+    let mut most = 0;
+    for (id, data) in &loops.all {
+        if data.blocks.iter().any(|&block| loops.innermost(block) != Some(id)) {
+            continue;
+        }
+        let hot = || data.blocks.iter().copied().filter(|&block| !kernel.blocks[block].cold);
+        let used: FxHashSet<Value> =
+            hot().flat_map(|block| kernel.uses_in(block)).filter(is_varying).collect();
+        for block in hot() {
+            let onward = kernel.successors(block).flat_map(|next| liveness.live_in(next)).copied();
+            let mut live: FxHashSet<Value> = onward
+                .chain(kernel.blocks[block].terminator.uses())
+                .filter(|value| used.contains(value))
+                .collect();
+            for inst in kernel.blocks[block].insts.iter().rev().map(|&inst| &kernel.insts[inst]) {
+                live.retain(|value| !inst.results.contains(value));
+                live.extend(inst.args.iter().filter(|arg| used.contains(arg)));
+                most = most.max(live.iter().map(|&value| kernel.ty(value).bits() / 8).sum());
+            }
+        }
+    }
+    most
 }
 
 /// Rough cycles for a warp as a vector, and as single threads.

@@ -303,7 +303,8 @@ impl Writer<'_> {
         let (inputs, index) = (self.param(0), self.eval(index));
         let address = self.index(inputs, index, 4 * words);
         let offset = self.b.int(IntOp::Sub, address, inputs);
-        let is_inside = self.b.compare_const(IntCompare::LtU, offset, (4 * INPUTS).into());
+        let is_outside = self.b.compare_const(IntCompare::GeU, offset, (4 * INPUTS).into());
+        let is_doubtful = self.b.value(Op::AnyNearby, &[is_outside], Type::Pred);
         let load = |b: &mut Builder| {
             let access = Access { elements: words as u8, ..Access::plain(Space::Global, 4) };
             let loaded = b.inst(Op::Load(access), &[address], &vec![Type::I32; words as usize]);
@@ -313,7 +314,11 @@ impl Writer<'_> {
             };
             loaded.into_iter().reduce(mix).into_iter().collect()
         };
-        self.b.if_else(is_inside, load, |b| [b.i32(7)][..].into())[0]
+        self.b.if_else(
+            is_doubtful,
+            |b| b.if_else(is_outside, |b| [b.i32(7)][..].into(), load),
+            load,
+        )[0]
     }
 
     fn test(&mut self, Test(how, a, b): &Test) -> Value {
