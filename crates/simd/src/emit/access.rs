@@ -38,7 +38,7 @@ impl Emitter<'_> {
         if address.form == Form::Uniform && !must_not_tear(access) {
             let pointer = self.pointer(access.space, address.first(0));
             for (index, &value) in (0..).zip(&inst.args[1..]) {
-                let value = self.any_lane_of(value);
+                let value = self.first_lane_of(value);
                 let value = self.text.resize(value, transfer.element, false);
                 let place = self.text.offset_const(pointer, index * transfer.element_bytes());
                 self.text.store(value, place);
@@ -72,7 +72,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn any_lane_of(&mut self, value: Value) -> Reg {
+    pub(super) fn first_lane_of(&mut self, value: Value) -> Reg {
         let held = self.held(value);
         if held.form == Form::Uniform {
             return held.first(0);

@@ -32,6 +32,7 @@ use crate::plan::Plan;
 use crate::plan::divergence::Divergence;
 use crate::plan::shape::{Form, Lanes, Shape};
 use crate::plan::stop::{POST, RESUME, RESUME_TOGETHER};
+use crate::prepare::FIRST_LANE;
 use crate::{Error, Options};
 
 const CONTEXT: Reg = Reg::argument(Ty::POINTER, "context");
@@ -80,6 +81,10 @@ impl Emitter<'_> {
             Op::Save(slot) => self.save(*slot, inst.args[0]),
             Op::Restore(slot) => self.restore(*slot, inst.results[0]),
             Op::Runtime(call) => match &*call.name {
+                FIRST_LANE => {
+                    let first = self.first_lane_of(inst.args[0]);
+                    self.define(inst.results[0], Held::uniform(first));
+                }
                 POST => self.post(inst),
                 RESUME | RESUME_TOGETHER => self.read_answer(inst),
                 _ => self.call_host(inst, call),

@@ -19,6 +19,7 @@ use warpnest_ir::{
 
 use super::shape::{Form, Lanes, Shape, transfer};
 use super::stop::RESUME_TOGETHER;
+use crate::prepare::FIRST_LANE;
 
 /// The threads that the analysis compares.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -224,6 +225,9 @@ impl Divergence {
                 }
             }
             Op::Runtime(call) if &*call.name == RESUME_TOGETHER => Shape::UNIFORM,
+            Op::Runtime(call) if &*call.name == FIRST_LANE => {
+                uniform_if(vector.is_some() || uniform(0))
+            }
             Op::Runtime(call) => {
                 let may_share = if vector.is_some() { Effects::Reads } else { Effects::Pure };
                 uniform_if(call.effects <= may_share && (0..inst.args.len()).all(uniform))

@@ -23,8 +23,7 @@ const TRIPS: f64 = 8.0;
 
 pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
     let threads = options.shape.threads();
-    let warp =
-        lanes(threads.map_or(WARP, |threads| threads.next_power_of_two().min(WARP)), options.shape);
+    let warp = warp_lanes(options.shape);
     let has = |holds: fn(&Op) -> bool| {
         kernel.instructions().any(|(_, inst)| holds(&kernel.insts[inst].op))
     };
@@ -50,6 +49,11 @@ pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
         |width: &u32| *width <= warp.width || lanes(*width, options.shape).rows() >= warp.rows();
     let width = [2 * WARP, warp.width].into_iter().filter(is_whole).filter(keeps_rows).find(fits);
     lanes(width.unwrap_or(warp.width.min(WARP / 2)), options.shape)
+}
+
+/// A warp, or all of a smaller block.
+pub fn warp_lanes(shape: BlockShape) -> Lanes {
+    lanes(shape.threads().map_or(WARP, |threads| threads.next_power_of_two().min(WARP)), shape)
 }
 
 fn lanes(width: u32, shape: BlockShape) -> Lanes {

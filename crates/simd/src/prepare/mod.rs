@@ -3,6 +3,7 @@
 
 mod lanes;
 mod locals;
+mod remainders;
 mod signs;
 
 use cranelift_entity::SecondaryMap;
@@ -17,8 +18,10 @@ use warpnest_ir::{
     Op, Space, Special, Type, Value, Values,
 };
 
-use self::lanes::choose_lanes;
+use self::lanes::{choose_lanes, warp_lanes};
 use self::locals::place_locals;
+pub use self::remainders::FIRST_LANE;
+use self::remainders::group_by_remainder;
 use self::signs::drop_signs;
 use crate::options::most_blocks;
 use crate::plan::shape::Lanes;
@@ -61,6 +64,10 @@ pub fn prepare(
     let mut kernel = std::mem::take(module.body_mut());
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);
+    let warp = warp_lanes(options.shape);
+    if options.optimize && warp.width > 1 {
+        group_by_remainder(&mut kernel, warp);
+    }
     let lanes = choose_lanes(&kernel, options);
     place_locals(&mut kernel, layout.sizes.local_bytes_per_thread, lanes.width, options.optimize);
     simplify(&mut kernel);

@@ -130,10 +130,13 @@ impl Writer<'_> {
             Statement::Loop { counter, count, body } => {
                 let count = self.eval(count);
                 let count = self.b.int_const(IntOp::And, count, 3);
-                self.repeat(count, |this, round, targets| {
+                self.repeat(count, false, |this, round, targets| {
                     this.assign(*counter, |_| round);
                     this.all(body, targets);
                 });
+            }
+            Statement::Sum { into, start, count } => {
+                self.assign(*into, |this| this.sum(start, count))
             }
             Statement::BreakIf(test) => self.leave_if(test, around.map(|targets| targets.1)),
             Statement::ContinueIf(test) => self.leave_if(test, around.map(|targets| targets.0)),
@@ -177,15 +180,16 @@ impl Writer<'_> {
                 let address = self.index(inputs, index, 4);
                 let zero = self.b.load(Space::Global, address, Type::I32);
                 let count = self.b.int_const(IntOp::Add, zero, (*count).into());
-                self.repeat(count, |this, _, _| this.all(body, None));
+                self.repeat(count, false, |this, _, _| this.all(body, None));
             }
         }
     }
 
-    fn repeat(&mut self, count: Value, body: impl FnOnce(&mut Self, Value, Loop)) {
+    fn repeat(&mut self, count: Value, no_unroll: bool, body: impl FnOnce(&mut Self, Value, Loop)) {
         let ([header, inside, next, after], zero) = (self.blocks(), self.b.i32(0));
         self.b.jump(header, &[zero]);
         self.b.block = header;
+        self.b.function.blocks[header].no_unroll = no_unroll;
         let round = self.b.function.add_param(header, Type::I32);
         let goes_on = self.b.compare(IntCompare::LtU, round, count);
         self.b.branch(goes_on, inside, after);
@@ -196,6 +200,36 @@ impl Writer<'_> {
         let following = self.b.int_const(IntOp::Add, round, 1);
         self.b.jump(header, &[following]);
         self.b.block = after;
+    }
+
+    fn sum(&mut self, start: &Expr, count: &Expr) -> Value {
+        let (start, count, zero) = (self.eval(start), self.eval(count), self.b.i32(0));
+        let [index, sum] = [self.b.int_const(IntOp::And, start, 1023), zero].map(|value| {
+            let variable = self.b.function.variables.push(Type::I32);
+            self.b.set(variable, value);
+            variable
+        });
+        let step = |this: &mut Self| {
+            let (inputs, at, earlier) = (this.param(0), this.b.get(index), this.b.get(sum));
+            let address = this.index(inputs, at, 4);
+            let input = this.b.load(Space::Global, address, Type::I32);
+            let (total, next) =
+                (this.b.int(IntOp::Add, earlier, input), this.b.int_const(IntOp::Add, at, 32));
+            this.b.set(sum, total);
+            this.b.set(index, next);
+        };
+        let (remainder, [singly, in_fours]) =
+            (self.b.int_const(IntOp::And, count, 3), self.blocks());
+        let is_even = self.b.compare_const(IntCompare::Eq, remainder, 0);
+        self.b.branch(is_even, in_fours, singly);
+        self.b.block = singly;
+        self.repeat(remainder, true, |this, _, _| step(this));
+        self.b.jump(in_fours, &[]);
+        self.b.block = in_fours;
+        let fours = self.b.int_const(IntOp::ShrU, count, 2);
+        let fours = self.b.int_const(IntOp::And, fours, 3);
+        self.repeat(fours, false, |this, _, _| (0..4).for_each(|_| step(this)));
+        self.b.get(sum)
     }
 
     fn leave_if(&mut self, test: &Test, target: Option<Block>) {

@@ -45,6 +45,12 @@ pub enum Statement {
         count: Expr,
         body: Vec<Statement>,
     },
+    /// Sums `count % 16` inputs from `start` on, 32 apart, in a loop that is unrolled as nvcc does it.
+    Sum {
+        into: usize,
+        start: Expr,
+        count: Expr,
+    },
     BreakIf(Test),
     ContinueIf(Test),
     ExitIf(Test),
@@ -119,15 +125,16 @@ fn test_of(expr: BoxedStrategy<Expr>) -> impl Strategy<Value = Test> {
 fn free_statement(wild: bool) -> BoxedStrategy<Statement> {
     let (test, rare) = (|| test_of(expr()), u32::from(wild));
     let leaf = prop_oneof![
-        16 => (0..VARIABLES, expr()).prop_map(|(into, value)| Statement::Assign(into, value)),
-        2 => (expr(), expr()).prop_map(|(index, value)| Statement::SetLocal(index, value)),
-        3 => test().prop_map(Statement::BreakIf),
-        2 => test().prop_map(Statement::ContinueIf),
-        1 => test().prop_map(Statement::ExitIf),
-        2 => (expr(), 0..=rare).prop_map(|(value, locked)| Statement::Accumulate { value, locked: locked == 1 }),
-        rare => (test(), 0..VARIABLES).prop_map(|(test, variable)| Statement::Tangle(test, variable)),
-        rare => (0..VARIABLES, expr()).prop_map(|(into, value)| Statement::Assign(into, Expr::Recursive(value.into()))),
-    ];
+            16 => (0..VARIABLES, expr()).prop_map(|(into, value)| Statement::Assign(into, value)),
+            2 => (expr(), expr()).prop_map(|(index, value)| Statement::SetLocal(index, value)),
+            2 => (0..VARIABLES, expr(), expr()).prop_map(|(into, start, count)| Statement::Sum { into, start, count }),
+    3 => test().prop_map(Statement::BreakIf),
+            2 => test().prop_map(Statement::ContinueIf),
+            1 => test().prop_map(Statement::ExitIf),
+            2 => (expr(), 0..=rare).prop_map(|(value, locked)| Statement::Accumulate { value, locked: locked == 1 }),
+            rare => (test(), 0..VARIABLES).prop_map(|(test, variable)| Statement::Tangle(test, variable)),
+            rare => (0..VARIABLES, expr()).prop_map(|(into, value)| Statement::Assign(into, Expr::Recursive(value.into()))),
+        ];
     leaf.prop_recursive(3, 12, 3, move |inner| {
         let body = || prop::collection::vec(inner.clone(), 0..4);
         prop_oneof![

@@ -94,6 +94,13 @@ impl Model<'_> {
                     }
                 }
             }
+            Statement::Sum { into, start, count } => self.assign(*into, ranks, |this, rank| {
+                let inputs =
+                    this.inputs[this.eval(start, rank) as usize % 1024..].iter().step_by(32);
+                inputs
+                    .take(this.eval(count, rank) as usize % 16)
+                    .fold(0, |sum, &input| input.wrapping_add(sum))
+            }),
             Statement::BreakIf(_) | Statement::ContinueIf(_) if !in_loop => {}
             Statement::BreakIf(test) => self.divert(test, ranks, Flow::Breaking),
             Statement::ContinueIf(test) => self.divert(test, ranks, Flow::Continuing),
