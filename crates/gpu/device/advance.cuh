@@ -115,7 +115,8 @@ INLINE Placement join_class(u32 index, u32 blocks, u32 threads, u32 shared_bytes
 
 INLINE Placement classify(Ref record, u32 ready_count) {
   const Node node = at(record);
-  if (node.kind != LAUNCH && node.kind != RESUMING_BLOCK) return {0, NO_CLASS, 1};
+  if (node.kind != LAUNCH && node.kind != RESUMING_BLOCK)
+    return {Peers::with().claim(scheduler().markers.value, 1u), NO_CLASS, 1};
   const Launch &grid = at<Launch>(node.kind == LAUNCH ? record : node.owner);
   const KernelEntry &kernel = kernel_entry(grid.shape.kernel);
   u32 blocks = node.kind == LAUNCH ? volume(grid_dim(grid.shape)) : 1;
@@ -192,9 +193,7 @@ extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advanc
     plan.ready = ready_count - plan.entries;
     const Ref *ready = &global(ENV.ready) + plan.ready;
     crew.for_each(plan.entries, [&](u32 index) {
-      Placement placement = classify(ready[index], ready_count);
-      if (placement.class_index == NO_CLASS) placement.position = Peers::with().claim(state.markers.value, 1u);
-      state.placements[index] = placement;
+      state.placements[index] = classify(ready[index], ready_count);
     });
     crew.sync();
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
 use warpnest_cache::{Cache, Key};
-use warpnest_ir::{FuncId, Program, Unit};
+use warpnest_ir::{FuncId, Global, Program, Unit};
 use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT};
 use warpnest_runtime::{Dim3, Error, Limit};
 use warpnest_simd::{self as simd, BlockShape, Code, Fault, Object, Outcome};
@@ -27,10 +27,7 @@ impl Module {
         let program =
             Program::link([Unit { ptx, relocatable: false }]).expect("the engine prints valid PTX");
         let kernel = program.kernels().next().expect("a variant has a kernel");
-        let storage = |bytes: u64| vec![0u128; bytes.div_ceil(16) as usize].leak().as_mut_ptr();
-        let globals = program.symbols().globals.values();
-        let addresses =
-            globals.map(|global| storage(global.bytes).expose_provenance() as u64).collect();
+        let addresses = program.symbols().globals.values().map(place).collect();
         Self { program, kernel, addresses, code: OnceLock::new() }
     }
 
@@ -94,6 +91,14 @@ impl Module {
             }
         }
     }
+}
+
+/// The variants' own variables hold no pointers.
+fn place(variable: &Global) -> u64 {
+    let start = vec![0u128; variable.bytes.div_ceil(16) as usize].leak().as_mut_ptr().cast::<u8>();
+    // SAFETY: the initial value is no longer than the variable.
+    unsafe { start.copy_from(variable.initial.as_ptr(), variable.initial.len()) };
+    start.expose_provenance() as u64
 }
 
 struct Host<'a> {
