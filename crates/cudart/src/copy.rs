@@ -59,12 +59,17 @@ exports! { runtime;
         runtime.submit(stream, linear(runtime, to, from, bytes, kind)?)
     }
     #[ptds(stream)]
-    fn cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind) {
+    fn cudaMemcpy2D(
+        to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind,
+    ) {
         let (to, from) = (Region::rows(to, to_pitch), Region::rows(from, from_pitch));
         runtime.transfer(runtime.plan_copy(to, from, flat(width, height), kind)?, stream)
     }
     #[ptsz(stream)]
-    fn cudaMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
+    fn cudaMemcpy2DAsync(
+        to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64,
+        kind: CopyKind, stream: StreamHandle,
+    ) {
         let (to, from) = (Region::rows(to, to_pitch), Region::rows(from, from_pitch));
         runtime.submit(stream, runtime.plan_copy(to, from, flat(width, height), kind)?)
     }
@@ -81,7 +86,9 @@ exports! { runtime;
         runtime.transfer(to_symbol(runtime, symbol, from, bytes, offset, kind)?, stream)
     }
     #[ptsz(stream)]
-    fn cudaMemcpyToSymbolAsync(symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
+    fn cudaMemcpyToSymbolAsync(
+        symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle,
+    ) {
         runtime.submit(stream, to_symbol(runtime, symbol, from, bytes, offset, kind)?)
     }
     #[ptds(stream)]
@@ -89,14 +96,18 @@ exports! { runtime;
         runtime.transfer(from_symbol(runtime, to, symbol, bytes, offset, kind)?, stream)
     }
     #[ptsz(stream)]
-    fn cudaMemcpyFromSymbolAsync(to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle) {
+    fn cudaMemcpyFromSymbolAsync(
+        to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind, stream: StreamHandle,
+    ) {
         runtime.submit(stream, from_symbol(runtime, to, symbol, bytes, offset, kind)?)
     }
     fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64) {
         let kind = peers(runtime, to_device, from_device)?;
         runtime.transfer(linear(runtime, to, from, bytes, kind)?, StreamHandle::NULL)
     }
-    fn cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: StreamHandle) {
+    fn cudaMemcpyPeerAsync(
+        to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: StreamHandle,
+    ) {
         let kind = peers(runtime, to_device, from_device)?;
         runtime.submit(stream, linear(runtime, to, from, bytes, kind)?)
     }
@@ -110,28 +121,44 @@ exports! { runtime;
     }
     // The attributes only permit more than stream order does.
     #[ptsz(stream)]
-    fn cudaMemcpyBatchAsync(to: In<u64>, from: In<u64>, sizes: In<u64>, count: usize, _attributes: u64, _indices: u64, _attribute_count: u64, stream: StreamHandle) {
+    fn cudaMemcpyBatchAsync(
+        to: In<u64>, from: In<u64>, sizes: In<u64>, count: usize, _attributes: u64, _indices: u64,
+        _attribute_count: u64, stream: StreamHandle,
+    ) {
         let copies = to.slice(count)?.iter().zip(from.slice(count)?).zip(sizes.slice(count)?);
-        let plans = copies.map(|((&to, &from), &bytes)| linear(runtime, to, from, bytes, CopyKind::DEFAULT));
+        let plans = copies
+            .map(|((&to, &from), &bytes)| linear(runtime, to, from, bytes, CopyKind::DEFAULT));
         let plans = plans.collect::<Outcome<Vec<_>>>()?;
         plans.into_iter().try_for_each(|plan| runtime.submit(stream, plan))
     }
 
     #[ptds(stream)]
     fn cudaMemset(to: u64, value: u32, bytes: u64) {
-        runtime.transfer(runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?, stream)
+        runtime.transfer(
+            runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?,
+            stream,
+        )
     }
     #[ptsz(stream)]
     fn cudaMemsetAsync(to: u64, value: u32, bytes: u64, stream: StreamHandle) {
-        runtime.submit(stream, runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?)
+        runtime
+            .submit(stream, runtime.plan_fill(Region::linear(to), Extent::linear(bytes), value, 1)?)
     }
     #[ptds(stream)]
     fn cudaMemset2D(to: u64, pitch: u64, value: u32, width: u64, height: u64) {
-        runtime.transfer(runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?, stream)
+        runtime.transfer(
+            runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?,
+            stream,
+        )
     }
     #[ptsz(stream)]
-    fn cudaMemset2DAsync(to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: StreamHandle) {
-        runtime.submit(stream, runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?)
+    fn cudaMemset2DAsync(
+        to: u64, pitch: u64, value: u32, width: u64, height: u64, stream: StreamHandle,
+    ) {
+        runtime.submit(
+            stream,
+            runtime.plan_fill(Region::rows(to, pitch), flat(width, height), value, 1)?,
+        )
     }
     #[ptds(stream)]
     fn cudaMemset3D(to: PitchedPtr, value: u32, extent: Extent) {

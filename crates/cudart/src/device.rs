@@ -82,7 +82,8 @@ exports! { runtime;
     }
     #[after_fault]
     fn cudaGetDeviceProperties(properties: Out<Properties>, device: i32) {
-        properties.fill(|| runtime.check_device(device).map(|()| Properties::of(&runtime.context.model)))
+        properties
+            .fill(|| runtime.check_device(device).map(|()| Properties::of(&runtime.context.model)))
     }
     #[after_fault]
     fn cudaDeviceGetAttribute(value: Out<i32>, attribute: Attribute, device: i32) {
@@ -94,7 +95,8 @@ exports! { runtime;
         runtime.check_device(device)?;
         text.check()?;
         let id = bus_id(runtime);
-        let room = usize::try_from(room - 1).map_err(|_| Failure::invalid("the buffer is empty"))?;
+        let room =
+            usize::try_from(room - 1).map_err(|_| Failure::invalid("the buffer is empty"))?;
         text.offer_all(id.bytes().take(room).chain([0]));
         Ok(())
     }

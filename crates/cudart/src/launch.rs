@@ -35,17 +35,27 @@ pub struct LaunchAttribute {
 
 exports! { runtime;
     #[ptsz(stream)]
-    fn __cudaLaunchKernel(function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64, stream: StreamHandle) {
-        let request = LaunchRequest::at(thread::popped_site(), grid, block, shared, LaunchStyle::Chevrons);
+    fn __cudaLaunchKernel(
+        function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64,
+        stream: StreamHandle,
+    ) {
+        let request =
+            LaunchRequest::at(thread::popped_site(), grid, block, shared, LaunchStyle::Chevrons);
         launch(runtime, function, request, arguments, stream)
     }
     #[ptsz(stream)]
-    fn cudaLaunchKernel(function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64, stream: StreamHandle) {
+    fn cudaLaunchKernel(
+        function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64,
+        stream: StreamHandle,
+    ) {
         let request = LaunchRequest::here(grid, block, shared, LaunchStyle::Call);
         launch(runtime, function, request, arguments, stream)
     }
     #[ptsz(stream)]
-    fn cudaLaunchCooperativeKernel(function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64, stream: StreamHandle) {
+    fn cudaLaunchCooperativeKernel(
+        function: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64,
+        stream: StreamHandle,
+    ) {
         let request = LaunchRequest::here(grid, block, shared, LaunchStyle::Cooperative);
         launch(runtime, function, request, arguments, stream)
     }
@@ -85,14 +95,20 @@ exports! { runtime;
         bytes.offer(param.bytes.into());
         offset.set(param.offset.into())
     }
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<u32>, function: u64, threads: i32, shared: u64) {
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: Out<u32>, function: u64, threads: i32, shared: u64,
+    ) {
         blocks.fill(|| Ok(runtime.kernel(function)?.resident_blocks(threads, shared)?))
     }
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks: Out<u32>, function: u64, threads: i32, shared: u64, flags: u32) {
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        blocks: Out<u32>, function: u64, threads: i32, shared: u64, flags: u32,
+    ) {
         check_flags(flags, 1)?;
         blocks.fill(|| Ok(runtime.kernel(function)?.resident_blocks(threads, shared)?))
     }
-    fn cudaOccupancyAvailableDynamicSMemPerBlock(shared: Out<u64>, function: u64, blocks: i32, threads: i32) {
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(
+        shared: Out<u64>, function: u64, blocks: i32, threads: i32,
+    ) {
         shared.fill(|| Ok(runtime.kernel(function)?.spare_shared_bytes(blocks, threads)?.into()))
     }
 }

@@ -82,7 +82,9 @@ exports! { runtime;
 
     // Hints about managed memory. They are checked, and change no result.
     #[ptsz(stream)]
-    fn cudaMemPrefetchAsync(address: u64, bytes: u64, to: MemLocation, flags: u32, stream: StreamHandle) {
+    fn cudaMemPrefetchAsync(
+        address: u64, bytes: u64, to: MemLocation, flags: u32, stream: StreamHandle,
+    ) {
         check_flags(flags, 0)?;
         check_location(runtime, to)?;
         runtime.prefetch(address, bytes, to.kind == MemLocation::DEVICE, stream)

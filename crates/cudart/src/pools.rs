@@ -28,7 +28,9 @@ exports! { runtime;
         pointer.fill(|| runtime.allocate_in_order(bytes, runtime.current_pool(), stream))
     }
     #[ptsz(stream)]
-    fn cudaMallocFromPoolAsync(pointer: Out<u64>, bytes: u64, pool: PoolHandle, stream: StreamHandle) {
+    fn cudaMallocFromPoolAsync(
+        pointer: Out<u64>, bytes: u64, pool: PoolHandle, stream: StreamHandle,
+    ) {
         pointer.fill(|| runtime.allocate_in_order(bytes, pool, stream))
     }
     #[ptsz(stream)]
@@ -48,16 +50,21 @@ exports! { runtime;
         runtime.set_current_pool(pool)
     }
     fn cudaMemPoolCreate(pool: Out<PoolHandle>, properties: In<PoolProperties>) {
-        let PoolProperties { allocation_type, handle_types, location, most_bytes, .. } = properties.read()?;
+        let PoolProperties { allocation_type, handle_types, location, most_bytes, .. } =
+            properties.read()?;
         check_location(runtime, location)?;
         let kind = match (allocation_type, location.kind) {
-            _ if handle_types != 0 => return Err(Failure::unsupported("it lacks pools that processes share")),
+            _ if handle_types != 0 => {
+                return Err(Failure::unsupported("it lacks pools that processes share"));
+            }
             (1, MemLocation::DEVICE) => MemoryKind::Device,
             (1, _) => MemoryKind::Pinned,
             (2, _) => MemoryKind::Managed,
             _ => return Err(Failure::invalid("`allocType` is not set")),
         };
-        pool.fill(|| Ok(runtime.create_pool(kind, if most_bytes == 0 { u64::MAX } else { most_bytes })))
+        pool.fill(|| {
+            Ok(runtime.create_pool(kind, if most_bytes == 0 { u64::MAX } else { most_bytes }))
+        })
     }
     fn cudaMemPoolDestroy(pool: PoolHandle) {
         runtime.destroy_pool(pool)
@@ -67,7 +74,11 @@ exports! { runtime;
     }
     fn cudaMemPoolGetAttribute(pool: PoolHandle, attribute: u32, value: Out<u64>) {
         let found = runtime.pool_attribute(pool, attribute)?;
-        if Runtime::is_pool_flag(attribute) { value.cast().set(found as u32) } else { value.set(found) }
+        if Runtime::is_pool_flag(attribute) {
+            value.cast().set(found as u32)
+        } else {
+            value.set(found)
+        }
     }
     fn cudaMemPoolSetAttribute(pool: PoolHandle, attribute: u32, value: In<u64>) {
         let value = match Runtime::is_pool_flag(attribute) {

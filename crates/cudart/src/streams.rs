@@ -53,7 +53,10 @@ exports! { runtime;
     }
     #[ptsz(stream)]
     fn cudaStreamGetAttribute(stream: StreamHandle, id: u32, value: Out<AttributeValue>) {
-        value.fill(|| runtime.with_stream(stream, |state| state.attributes.get(&id).copied().unwrap_or_default()))
+        value.fill(|| {
+            runtime
+                .with_stream(stream, |state| state.attributes.get(&id).copied().unwrap_or_default())
+        })
     }
     #[ptsz(stream)]
     fn cudaStreamSetAttribute(stream: StreamHandle, id: u32, value: In<AttributeValue>) {

@@ -14,13 +14,17 @@ extern "C" fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: i32) -
 }
 
 exports! { runtime;
-    fn cudaMallocArray(array: Out<u64>, format: In<ChannelFormat>, width: u64, height: u64, flags: u32) {
+    fn cudaMallocArray(
+        array: Out<u64>, format: In<ChannelFormat>, width: u64, height: u64, flags: u32,
+    ) {
         array.fill(|| runtime.create_array(format.read()?, [width, height, 0], flags, None))
     }
     fn cudaMalloc3DArray(array: Out<u64>, format: In<ChannelFormat>, extent: Extent, flags: u32) {
         array.fill(|| runtime.create_array(format.read()?, size(extent), flags, None))
     }
-    fn cudaMallocMipmappedArray(array: Out<u64>, format: In<ChannelFormat>, extent: Extent, levels: u32, flags: u32) {
+    fn cudaMallocMipmappedArray(
+        array: Out<u64>, format: In<ChannelFormat>, extent: Extent, levels: u32, flags: u32,
+    ) {
         array.fill(|| runtime.create_array(format.read()?, size(extent), flags, Some(levels)))
     }
     fn cudaGetMipmappedArrayLevel(array: Out<u64>, whole: u64, level: u32) {
@@ -35,7 +39,9 @@ exports! { runtime;
     fn cudaGetChannelDesc(format: Out<ChannelFormat>, array: u64) {
         format.fill(|| Ok(runtime.array(array)?.format.into()))
     }
-    fn cudaArrayGetInfo(format: Out<ChannelFormat>, extent: Out<[u64; 3]>, flags: Out<u32>, array: u64) {
+    fn cudaArrayGetInfo(
+        format: Out<ChannelFormat>, extent: Out<[u64; 3]>, flags: Out<u32>, array: u64,
+    ) {
         runtime.array(array).map(|array| {
             format.offer(array.format.into());
             extent.offer(array.size);
@@ -44,47 +50,158 @@ exports! { runtime;
     }
 
     #[ptds(stream)]
-    fn cudaMemcpy2DToArray(to: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Array(to, [x, y]), End::Memory(from, pitch), Amount::Rows(width, height), kind)?, stream)
+    fn cudaMemcpy2DToArray(
+        to: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: CopyKind,
+    ) {
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Array(to, [x, y]),
+                End::Memory(from, pitch),
+                Amount::Rows(width, height),
+                kind,
+            )?,
+            stream,
+        )
     }
     #[ptsz(stream)]
-    fn cudaMemcpy2DToArrayAsync(to: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.submit(stream, copy(runtime, End::Array(to, [x, y]), End::Memory(from, pitch), Amount::Rows(width, height), kind)?)
+    fn cudaMemcpy2DToArrayAsync(
+        to: u64, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, kind: CopyKind,
+        stream: StreamHandle,
+    ) {
+        runtime.submit(
+            stream,
+            copy(
+                runtime,
+                End::Array(to, [x, y]),
+                End::Memory(from, pitch),
+                Amount::Rows(width, height),
+                kind,
+            )?,
+        )
     }
     #[ptds(stream)]
-    fn cudaMemcpy2DFromArray(to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Memory(to, pitch), End::Array(from, [x, y]), Amount::Rows(width, height), kind)?, stream)
+    fn cudaMemcpy2DFromArray(
+        to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind,
+    ) {
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Memory(to, pitch),
+                End::Array(from, [x, y]),
+                Amount::Rows(width, height),
+                kind,
+            )?,
+            stream,
+        )
     }
     #[ptsz(stream)]
-    fn cudaMemcpy2DFromArrayAsync(to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.submit(stream, copy(runtime, End::Memory(to, pitch), End::Array(from, [x, y]), Amount::Rows(width, height), kind)?)
+    fn cudaMemcpy2DFromArrayAsync(
+        to: u64, pitch: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind,
+        stream: StreamHandle,
+    ) {
+        runtime.submit(
+            stream,
+            copy(
+                runtime,
+                End::Memory(to, pitch),
+                End::Array(from, [x, y]),
+                Amount::Rows(width, height),
+                kind,
+            )?,
+        )
     }
     #[ptds(stream)]
-    fn cudaMemcpy2DArrayToArray(to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, width: u64, height: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Array(to, [to_x, to_y]), End::Array(from, [x, y]), Amount::Rows(width, height), kind)?, stream)
+    fn cudaMemcpy2DArrayToArray(
+        to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, width: u64, height: u64,
+        kind: CopyKind,
+    ) {
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Array(to, [to_x, to_y]),
+                End::Array(from, [x, y]),
+                Amount::Rows(width, height),
+                kind,
+            )?,
+            stream,
+        )
     }
     #[ptds(stream)]
     fn cudaMemcpyToArray(to: u64, x: u64, y: u64, from: u64, bytes: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Array(to, [x, y]), End::Memory(from, bytes), Amount::Run(bytes), kind)?, stream)
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Array(to, [x, y]),
+                End::Memory(from, bytes),
+                Amount::Run(bytes),
+                kind,
+            )?,
+            stream,
+        )
     }
     #[ptsz(stream)]
-    fn cudaMemcpyToArrayAsync(to: u64, x: u64, y: u64, from: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.submit(stream, copy(runtime, End::Array(to, [x, y]), End::Memory(from, bytes), Amount::Run(bytes), kind)?)
+    fn cudaMemcpyToArrayAsync(
+        to: u64, x: u64, y: u64, from: u64, bytes: u64, kind: CopyKind, stream: StreamHandle,
+    ) {
+        runtime.submit(
+            stream,
+            copy(
+                runtime,
+                End::Array(to, [x, y]),
+                End::Memory(from, bytes),
+                Amount::Run(bytes),
+                kind,
+            )?,
+        )
     }
     #[ptds(stream)]
     fn cudaMemcpyFromArray(to: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Memory(to, bytes), End::Array(from, [x, y]), Amount::Run(bytes), kind)?, stream)
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Memory(to, bytes),
+                End::Array(from, [x, y]),
+                Amount::Run(bytes),
+                kind,
+            )?,
+            stream,
+        )
     }
     #[ptsz(stream)]
-    fn cudaMemcpyFromArrayAsync(to: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind, stream: StreamHandle) {
-        runtime.submit(stream, copy(runtime, End::Memory(to, bytes), End::Array(from, [x, y]), Amount::Run(bytes), kind)?)
+    fn cudaMemcpyFromArrayAsync(
+        to: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind, stream: StreamHandle,
+    ) {
+        runtime.submit(
+            stream,
+            copy(
+                runtime,
+                End::Memory(to, bytes),
+                End::Array(from, [x, y]),
+                Amount::Run(bytes),
+                kind,
+            )?,
+        )
     }
     #[ptds(stream)]
-    fn cudaMemcpyArrayToArray(to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind) {
-        runtime.transfer(copy(runtime, End::Array(to, [to_x, to_y]), End::Array(from, [x, y]), Amount::Run(bytes), kind)?, stream)
+    fn cudaMemcpyArrayToArray(
+        to: u64, to_x: u64, to_y: u64, from: u64, x: u64, y: u64, bytes: u64, kind: CopyKind,
+    ) {
+        runtime.transfer(
+            copy(
+                runtime,
+                End::Array(to, [to_x, to_y]),
+                End::Array(from, [x, y]),
+                Amount::Run(bytes),
+                kind,
+            )?,
+            stream,
+        )
     }
 
-    fn cudaCreateTextureObject(texture: Out<u64>, resource: In<Resource>, sampling: In<Sampling>, view: u64) {
+    fn cudaCreateTextureObject(
+        texture: Out<u64>, resource: In<Resource>, sampling: In<Sampling>, view: u64,
+    ) {
         match view {
             0 => texture.fill(|| runtime.create_texture(resource.read()?, sampling.read()?)),
             _ => Err(Failure::unsupported("it lacks resource views")),
@@ -108,7 +225,9 @@ exports! { runtime;
     fn cudaGetSurfaceObjectResourceDesc(resource: Out<Resource>, surface: u64) {
         resource.fill(|| runtime.surface(surface))
     }
-    fn cudaDeviceGetTexture1DLinearMaxWidth(texels: Out<u64>, format: In<ChannelFormat>, device: i32) {
+    fn cudaDeviceGetTexture1DLinearMaxWidth(
+        texels: Out<u64>, format: In<ChannelFormat>, device: i32,
+    ) {
         runtime.check_device(device)?;
         format.read()?.parse()?;
         texels.set(runtime.widest_linear_texture())

@@ -54,11 +54,17 @@ impl Sources {
     }
 }
 
-/// From `column`, or the line's first word, to the end of that statement.
+/// From `column`, or the line's first word, to the end of that statement or of the brackets
+/// around it.
 fn statement(line: &str, column: u32) -> Range<usize> {
     let from = line.char_indices().nth(column.saturating_sub(1) as usize).map_or(0, |(at, _)| at);
     let start = line.len() - line[from..].trim_start().len();
     let code = line[start..].split("//").next().unwrap_or_default();
-    let code = if column == 0 { code } else { code.split(';').next().unwrap_or_default() };
+    let mut depth = 0;
+    let ends_it = |character| {
+        depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
+        column != 0 && (depth < 0 || depth == 0 && character == ';')
+    };
+    let code = code.split(ends_it).next().filter(|part| !part.is_empty()).unwrap_or(code);
     start..start + code.trim_end().trim_end_matches(';').len()
 }

@@ -14,6 +14,8 @@ pub struct Settings {
     pub deny: Option<String>,
     pub suppressions: Option<PathBuf>,
     pub trace: Option<PathBuf>,
+    /// NVIDIA's `CUDA_LAUNCH_BLOCKING=1`: the host waits after each launch.
+    pub launch_blocking: bool,
 }
 
 macro_rules! choice {
@@ -63,6 +65,7 @@ impl Settings {
             deny: parsed("WARPNEST_DENY")?,
             suppressions: path("WARPNEST_SUPPRESSIONS"),
             trace: path("WARPNEST_TRACE"),
+            launch_blocking: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|on| on == "1"),
         })
     }
 }

@@ -48,7 +48,9 @@ exports! { runtime;
     fn cudaGraphDestroyNode(node: NodeHandle) {
         runtime.graphs().remove(node)
     }
-    fn cudaGraphConditionalHandleCreate(handle: Out<u64>, graph: GraphHandle, initial: u32, flags: u32) {
+    fn cudaGraphConditionalHandleCreate(
+        handle: Out<u64>, graph: GraphHandle, initial: u32, flags: u32,
+    ) {
         check_flags(flags, 1)?;
         handle.fill(|| runtime.create_condition(graph, (flags == 1).then_some(initial)))
     }
@@ -61,34 +63,55 @@ exports! { runtime;
     fn cudaGraphGetRootNodes(graph: GraphHandle, nodes: Out<NodeHandle>, count: Out<usize>) {
         list([(nodes, runtime.graphs().roots(graph)?)], None, count)
     }
-    fn cudaGraphGetEdges(graph: GraphHandle, from: Out<NodeHandle>, to: Out<NodeHandle>, data: Out<EdgeData>, count: Out<usize>) {
+    fn cudaGraphGetEdges(
+        graph: GraphHandle, from: Out<NodeHandle>, to: Out<NodeHandle>, data: Out<EdgeData>,
+        count: Out<usize>,
+    ) {
         let (earlier, later) = runtime.graphs().edges(graph)?.into_iter().map(Into::into).unzip();
         list([(from, earlier), (to, later)], Some(data), count)
     }
-    fn cudaGraphNodeGetDependencies(node: NodeHandle, nodes: Out<NodeHandle>, data: Out<EdgeData>, count: Out<usize>) {
+    fn cudaGraphNodeGetDependencies(
+        node: NodeHandle, nodes: Out<NodeHandle>, data: Out<EdgeData>, count: Out<usize>,
+    ) {
         list([(nodes, runtime.graphs().dependencies(node)?)], Some(data), count)
     }
-    fn cudaGraphNodeGetDependentNodes(node: NodeHandle, nodes: Out<NodeHandle>, data: Out<EdgeData>, count: Out<usize>) {
+    fn cudaGraphNodeGetDependentNodes(
+        node: NodeHandle, nodes: Out<NodeHandle>, data: Out<EdgeData>, count: Out<usize>,
+    ) {
         list([(nodes, runtime.graphs().dependents(node)?)], Some(data), count)
     }
-    fn cudaGraphAddDependencies(graph: GraphHandle, from: In<NodeHandle>, to: In<NodeHandle>, _data: In<EdgeData>, count: usize) {
+    fn cudaGraphAddDependencies(
+        graph: GraphHandle, from: In<NodeHandle>, to: In<NodeHandle>, _data: In<EdgeData>,
+        count: usize,
+    ) {
         set_edges(runtime, graph, from.slice(count)?, to.slice(count)?, true)
     }
-    fn cudaGraphRemoveDependencies(graph: GraphHandle, from: In<NodeHandle>, to: In<NodeHandle>, _data: In<EdgeData>, count: usize) {
+    fn cudaGraphRemoveDependencies(
+        graph: GraphHandle, from: In<NodeHandle>, to: In<NodeHandle>, _data: In<EdgeData>,
+        count: usize,
+    ) {
         set_edges(runtime, graph, from.slice(count)?, to.slice(count)?, false)
     }
 
     fn cudaGraphInstantiate(executable: Out<ExecutableHandle>, graph: GraphHandle, flags: u64) {
         executable.fill(|| runtime.instantiate(graph, flags))
     }
-    fn cudaGraphInstantiateWithFlags(executable: Out<ExecutableHandle>, graph: GraphHandle, flags: u64) {
+    fn cudaGraphInstantiateWithFlags(
+        executable: Out<ExecutableHandle>, graph: GraphHandle, flags: u64,
+    ) {
         executable.fill(|| runtime.instantiate(graph, flags))
     }
     #[ptsz_implicit(_upload_stream)]
-    fn cudaGraphInstantiateWithParams(executable: Out<ExecutableHandle>, graph: GraphHandle, params: Out<InstantiateParams>) {
+    fn cudaGraphInstantiateWithParams(
+        executable: Out<ExecutableHandle>, graph: GraphHandle, params: Out<InstantiateParams>,
+    ) {
         let given = params.input().read()?;
         let outcome = executable.fill(|| runtime.instantiate(graph, given.flags));
-        params.offer(InstantiateParams { error_node: NodeHandle(0), result: outcome.is_err().into(), ..given });
+        params.offer(InstantiateParams {
+            error_node: NodeHandle(0),
+            result: outcome.is_err().into(),
+            ..given
+        });
         outcome
     }
     fn cudaGraphExecDestroy(executable: ExecutableHandle) {
@@ -97,9 +120,14 @@ exports! { runtime;
     fn cudaGraphExecGetFlags(executable: ExecutableHandle, flags: Out<u64>) {
         flags.fill(|| runtime.graphs().flags(executable))
     }
-    fn cudaGraphExecUpdate(executable: ExecutableHandle, graph: GraphHandle, info: Out<UpdateInfo>) {
+    fn cudaGraphExecUpdate(
+        executable: ExecutableHandle, graph: GraphHandle, info: Out<UpdateInfo>,
+    ) {
         let updated = runtime.graphs().update(executable, graph)?;
-        info.offer(UpdateInfo { result: updated.err().map_or(0, |why| why as u32), ..Default::default() });
+        info.offer(UpdateInfo {
+            result: updated.err().map_or(0, |why| why as u32),
+            ..Default::default()
+        });
         Ok(updated.map_err(|_| Error::GRAPH_EXEC_UPDATE_FAILURE)?)
     }
     fn cudaGraphNodeGetEnabled(executable: ExecutableHandle, node: NodeHandle, enabled: Out<u32>) {
@@ -140,7 +168,10 @@ exports! { runtime;
         runtime.begin_capture(stream, mode, None)
     }
     #[ptsz(stream)]
-    fn cudaStreamBeginCaptureToGraph(stream: StreamHandle, graph: GraphHandle, after: In<NodeHandle>, _data: In<EdgeData>, count: usize, mode: CaptureMode) {
+    fn cudaStreamBeginCaptureToGraph(
+        stream: StreamHandle, graph: GraphHandle, after: In<NodeHandle>, _data: In<EdgeData>,
+        count: usize, mode: CaptureMode,
+    ) {
         runtime.begin_capture(stream, mode, Some((graph, after.slice(count)?)))
     }
     #[ptsz(stream)]
@@ -154,7 +185,10 @@ exports! { runtime;
         status.fill(|| Ok(capture_status(runtime.capture_info(stream)?.map(|info| info.is_valid))))
     }
     #[ptsz(stream)]
-    fn cudaStreamGetCaptureInfo(stream: StreamHandle, status: Out<u32>, id: Out<u64>, graph: Out<GraphHandle>, frontier: Out<*const NodeHandle>, data: Out<*const EdgeData>, count: Out<usize>) {
+    fn cudaStreamGetCaptureInfo(
+        stream: StreamHandle, status: Out<u32>, id: Out<u64>, graph: Out<GraphHandle>,
+        frontier: Out<*const NodeHandle>, data: Out<*const EdgeData>, count: Out<usize>,
+    ) {
         let info = runtime.capture_info(stream)?;
         if let Some(info) = &info {
             id.offer(info.id);
@@ -166,7 +200,9 @@ exports! { runtime;
         status.set(capture_status(info.map(|info| info.is_valid)))
     }
     #[ptsz(stream)]
-    fn cudaStreamUpdateCaptureDependencies(stream: StreamHandle, nodes: In<NodeHandle>, _data: In<EdgeData>, count: usize, flags: u32) {
+    fn cudaStreamUpdateCaptureDependencies(
+        stream: StreamHandle, nodes: In<NodeHandle>, _data: In<EdgeData>, count: usize, flags: u32,
+    ) {
         check_flags(flags, 1)?;
         // A copy, since this may be the very list that `cudaStreamGetCaptureInfo` gave out.
         runtime.update_frontier(stream, nodes.slice(count)?.to_vec(), flags == 1)

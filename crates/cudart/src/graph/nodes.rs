@@ -10,7 +10,10 @@ use crate::abi::{In, Out};
 use crate::copy::{BoxCopy, from_symbol, linear, to_symbol};
 
 exports! { runtime;
-    fn cudaGraphAddKernelNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, params: In<KernelParams>) {
+    fn cudaGraphAddKernelNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        params: In<KernelParams>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, params.read()?.plan(runtime)?)
     }
     fn cudaGraphKernelNodeGetParams(node: NodeHandle, params: Out<KernelParams>) {
@@ -19,11 +22,16 @@ exports! { runtime;
     fn cudaGraphKernelNodeSetParams(node: NodeHandle, params: In<KernelParams>) {
         set(runtime, None, node, params.read()?.plan(runtime)?)
     }
-    fn cudaGraphExecKernelNodeSetParams(executable: ExecutableHandle, node: NodeHandle, params: In<KernelParams>) {
+    fn cudaGraphExecKernelNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, params: In<KernelParams>,
+    ) {
         set(runtime, Some(executable), node, params.read()?.plan(runtime)?)
     }
 
-    fn cudaGraphAddMemcpyNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, params: In<BoxCopy>) {
+    fn cudaGraphAddMemcpyNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        params: In<BoxCopy>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, params.read()?.plan(runtime)?)
     }
     fn cudaGraphMemcpyNodeGetParams(node: NodeHandle, params: Out<BoxCopy>) {
@@ -32,41 +40,82 @@ exports! { runtime;
     fn cudaGraphMemcpyNodeSetParams(node: NodeHandle, params: In<BoxCopy>) {
         set(runtime, None, node, params.read()?.plan(runtime)?)
     }
-    fn cudaGraphExecMemcpyNodeSetParams(executable: ExecutableHandle, node: NodeHandle, params: In<BoxCopy>) {
+    fn cudaGraphExecMemcpyNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, params: In<BoxCopy>,
+    ) {
         set(runtime, Some(executable), node, params.read()?.plan(runtime)?)
     }
 
-    fn cudaGraphAddMemcpyNode1D(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, to: u64, from: u64, bytes: u64, kind: CopyKind) {
+    fn cudaGraphAddMemcpyNode1D(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, to: u64,
+        from: u64, bytes: u64, kind: CopyKind,
+    ) {
         add(runtime, node, graph, after.slice(count)?, linear(runtime, to, from, bytes, kind)?)
     }
-    fn cudaGraphMemcpyNodeSetParams1D(node: NodeHandle, to: u64, from: u64, bytes: u64, kind: CopyKind) {
+    fn cudaGraphMemcpyNodeSetParams1D(
+        node: NodeHandle, to: u64, from: u64, bytes: u64, kind: CopyKind,
+    ) {
         set(runtime, None, node, linear(runtime, to, from, bytes, kind)?)
     }
-    fn cudaGraphExecMemcpyNodeSetParams1D(executable: ExecutableHandle, node: NodeHandle, to: u64, from: u64, bytes: u64, kind: CopyKind) {
+    fn cudaGraphExecMemcpyNodeSetParams1D(
+        executable: ExecutableHandle, node: NodeHandle, to: u64, from: u64, bytes: u64,
+        kind: CopyKind,
+    ) {
         set(runtime, Some(executable), node, linear(runtime, to, from, bytes, kind)?)
     }
 
-    fn cudaGraphAddMemcpyNodeToSymbol(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind) {
-        add(runtime, node, graph, after.slice(count)?, to_symbol(runtime, symbol, from, bytes, offset, kind)?)
+    fn cudaGraphAddMemcpyNodeToSymbol(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind,
+    ) {
+        add(
+            runtime,
+            node,
+            graph,
+            after.slice(count)?,
+            to_symbol(runtime, symbol, from, bytes, offset, kind)?,
+        )
     }
-    fn cudaGraphMemcpyNodeSetParamsToSymbol(node: NodeHandle, symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind) {
+    fn cudaGraphMemcpyNodeSetParamsToSymbol(
+        node: NodeHandle, symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind,
+    ) {
         set(runtime, None, node, to_symbol(runtime, symbol, from, bytes, offset, kind)?)
     }
-    fn cudaGraphExecMemcpyNodeSetParamsToSymbol(executable: ExecutableHandle, node: NodeHandle, symbol: u64, from: u64, bytes: u64, offset: u64, kind: CopyKind) {
+    fn cudaGraphExecMemcpyNodeSetParamsToSymbol(
+        executable: ExecutableHandle, node: NodeHandle, symbol: u64, from: u64, bytes: u64,
+        offset: u64, kind: CopyKind,
+    ) {
         set(runtime, Some(executable), node, to_symbol(runtime, symbol, from, bytes, offset, kind)?)
     }
 
-    fn cudaGraphAddMemcpyNodeFromSymbol(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind) {
-        add(runtime, node, graph, after.slice(count)?, from_symbol(runtime, to, symbol, bytes, offset, kind)?)
+    fn cudaGraphAddMemcpyNodeFromSymbol(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, to: u64,
+        symbol: u64, bytes: u64, offset: u64, kind: CopyKind,
+    ) {
+        add(
+            runtime,
+            node,
+            graph,
+            after.slice(count)?,
+            from_symbol(runtime, to, symbol, bytes, offset, kind)?,
+        )
     }
-    fn cudaGraphMemcpyNodeSetParamsFromSymbol(node: NodeHandle, to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind) {
+    fn cudaGraphMemcpyNodeSetParamsFromSymbol(
+        node: NodeHandle, to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind,
+    ) {
         set(runtime, None, node, from_symbol(runtime, to, symbol, bytes, offset, kind)?)
     }
-    fn cudaGraphExecMemcpyNodeSetParamsFromSymbol(executable: ExecutableHandle, node: NodeHandle, to: u64, symbol: u64, bytes: u64, offset: u64, kind: CopyKind) {
+    fn cudaGraphExecMemcpyNodeSetParamsFromSymbol(
+        executable: ExecutableHandle, node: NodeHandle, to: u64, symbol: u64, bytes: u64,
+        offset: u64, kind: CopyKind,
+    ) {
         set(runtime, Some(executable), node, from_symbol(runtime, to, symbol, bytes, offset, kind)?)
     }
 
-    fn cudaGraphAddMemsetNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, params: In<FillParams>) {
+    fn cudaGraphAddMemsetNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        params: In<FillParams>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, params.read()?.plan(runtime)?)
     }
     fn cudaGraphMemsetNodeGetParams(node: NodeHandle, params: Out<FillParams>) {
@@ -75,11 +124,16 @@ exports! { runtime;
     fn cudaGraphMemsetNodeSetParams(node: NodeHandle, params: In<FillParams>) {
         set(runtime, None, node, params.read()?.plan(runtime)?)
     }
-    fn cudaGraphExecMemsetNodeSetParams(executable: ExecutableHandle, node: NodeHandle, params: In<FillParams>) {
+    fn cudaGraphExecMemsetNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, params: In<FillParams>,
+    ) {
         set(runtime, Some(executable), node, params.read()?.plan(runtime)?)
     }
 
-    fn cudaGraphAddHostNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, params: In<HostParams>) {
+    fn cudaGraphAddHostNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        params: In<HostParams>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, params.read()?.plan(runtime)?)
     }
     fn cudaGraphHostNodeGetParams(node: NodeHandle, params: Out<HostParams>) {
@@ -88,71 +142,118 @@ exports! { runtime;
     fn cudaGraphHostNodeSetParams(node: NodeHandle, params: In<HostParams>) {
         set(runtime, None, node, params.read()?.plan(runtime)?)
     }
-    fn cudaGraphExecHostNodeSetParams(executable: ExecutableHandle, node: NodeHandle, params: In<HostParams>) {
+    fn cudaGraphExecHostNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, params: In<HostParams>,
+    ) {
         set(runtime, Some(executable), node, params.read()?.plan(runtime)?)
     }
 
-    fn cudaGraphAddEventRecordNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, event: Event) {
+    fn cudaGraphAddEventRecordNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        event: Event,
+    ) {
         add(runtime, node, graph, after.slice(count)?, Work::Record(event))
     }
     fn cudaGraphEventRecordNodeGetEvent(node: NodeHandle, params: Out<Event>) {
-        get(runtime, node, params, |work| if let Work::Record(event) = work { Some(*event) } else { None })
+        get(
+            runtime,
+            node,
+            params,
+            |work| if let Work::Record(event) = work { Some(*event) } else { None },
+        )
     }
     fn cudaGraphEventRecordNodeSetEvent(node: NodeHandle, event: Event) {
         set(runtime, None, node, Work::Record(event))
     }
-    fn cudaGraphExecEventRecordNodeSetEvent(executable: ExecutableHandle, node: NodeHandle, event: Event) {
+    fn cudaGraphExecEventRecordNodeSetEvent(
+        executable: ExecutableHandle, node: NodeHandle, event: Event,
+    ) {
         set(runtime, Some(executable), node, Work::Record(event))
     }
 
-    fn cudaGraphAddEventWaitNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, event: Event) {
+    fn cudaGraphAddEventWaitNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        event: Event,
+    ) {
         add(runtime, node, graph, after.slice(count)?, Work::Wait(event))
     }
     fn cudaGraphEventWaitNodeGetEvent(node: NodeHandle, params: Out<Event>) {
-        get(runtime, node, params, |work| if let Work::Wait(event) = work { Some(*event) } else { None })
+        get(
+            runtime,
+            node,
+            params,
+            |work| if let Work::Wait(event) = work { Some(*event) } else { None },
+        )
     }
     fn cudaGraphEventWaitNodeSetEvent(node: NodeHandle, event: Event) {
         set(runtime, None, node, Work::Wait(event))
     }
-    fn cudaGraphExecEventWaitNodeSetEvent(executable: ExecutableHandle, node: NodeHandle, event: Event) {
+    fn cudaGraphExecEventWaitNodeSetEvent(
+        executable: ExecutableHandle, node: NodeHandle, event: Event,
+    ) {
         set(runtime, Some(executable), node, Work::Wait(event))
     }
 
-    fn cudaGraphAddChildGraphNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, child: GraphHandle) {
+    fn cudaGraphAddChildGraphNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        child: GraphHandle,
+    ) {
         add(runtime, node, graph, after.slice(count)?, Work::Child(child))
     }
     fn cudaGraphChildGraphNodeGetGraph(node: NodeHandle, params: Out<GraphHandle>) {
-        get(runtime, node, params, |work| if let Work::Child(child) = work { Some(*child) } else { None })
+        get(
+            runtime,
+            node,
+            params,
+            |work| if let Work::Child(child) = work { Some(*child) } else { None },
+        )
     }
-    fn cudaGraphExecChildGraphNodeSetParams(executable: ExecutableHandle, node: NodeHandle, child: GraphHandle) {
+    fn cudaGraphExecChildGraphNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, child: GraphHandle,
+    ) {
         set(runtime, Some(executable), node, Work::Child(child))
     }
 
-    fn cudaGraphAddMemAllocNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, params: Out<AllocationParams>) {
+    fn cudaGraphAddMemAllocNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        params: Out<AllocationParams>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, AllocationParams::plan(params, runtime)?)
     }
     fn cudaGraphMemAllocNodeGetParams(node: NodeHandle, params: Out<AllocationParams>) {
         get(runtime, node, params, AllocationParams::describe)
     }
 
-    fn cudaGraphAddMemFreeNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize, address: u64) {
+    fn cudaGraphAddMemFreeNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+        address: u64,
+    ) {
         add(runtime, node, graph, after.slice(count)?, runtime.plan_graph_free(address)?)
     }
     fn cudaGraphMemFreeNodeGetParams(node: NodeHandle, params: Out<u64>) {
-        get(runtime, node, params, |work| if let Work::Free(address) = work { Some(*address) } else { None })
+        get(runtime, node, params, |work| {
+            if let Work::Free(address) = work { Some(*address) } else { None }
+        })
     }
 
-    fn cudaGraphAddEmptyNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize) {
+    fn cudaGraphAddEmptyNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, count: usize,
+    ) {
         add(runtime, node, graph, after.slice(count)?, Work::Empty)
     }
 
-    fn cudaGraphAddNode(node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, _data: In<EdgeData>, count: usize, params: Out<AnyParams>) {
+    fn cudaGraphAddNode(
+        node: Out<NodeHandle>, graph: GraphHandle, after: In<NodeHandle>, _data: In<EdgeData>,
+        count: usize, params: Out<AnyParams>,
+    ) {
         add(runtime, node, graph, after.slice(count)?, AnyParams::plan(params, runtime)?)
     }
     fn cudaGraphNodeSetParams(node: NodeHandle, params: Out<AnyParams>) {
         set(runtime, None, node, AnyParams::plan(params, runtime)?)
     }
-    fn cudaGraphExecNodeSetParams(executable: ExecutableHandle, node: NodeHandle, params: Out<AnyParams>) {
+    fn cudaGraphExecNodeSetParams(
+        executable: ExecutableHandle, node: NodeHandle, params: Out<AnyParams>,
+    ) {
         set(runtime, Some(executable), node, AnyParams::plan(params, runtime)?)
     }
 }

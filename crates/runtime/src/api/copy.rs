@@ -6,7 +6,7 @@ use warpnest_report::grouped;
 
 use super::graph::Work;
 use super::memory::Owner;
-use super::streams::Patience;
+use super::waiting::Patience;
 use super::{Failure, Outcome, Runtime, StreamHandle};
 use crate::{Command, Error, Extent, Fill, HostSite, MemoryKind, Pitched, Stream, Transfer};
 

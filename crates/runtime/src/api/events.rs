@@ -1,8 +1,8 @@
 //! Events.
 
 use super::graph::Work;
-use super::order::Point;
-use super::streams::Patience;
+use super::progress::Point;
+use super::waiting::Patience;
 use super::{Failure, Outcome, Runtime, StreamHandle, check_flags};
 use crate::{Command, Error, Event, Stream, Target};
 

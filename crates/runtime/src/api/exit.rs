@@ -1,12 +1,12 @@
 //! The end of a program: the work that it left, the memory that it kept, and the verdict.
 
 use std::collections::BTreeMap;
-use std::sync::Once;
-use std::time::{Duration, Instant};
+use std::sync::{Once, mpsc};
+use std::time::Duration;
 
 use warpnest_report::{Finding, Kind, grouped, text};
 
-use super::order::Unawaited;
+use super::progress::Unawaited;
 use super::{Runtime, thread};
 use crate::findings::say;
 use crate::{Allocation, Check, MemoryKind, Site, Target};
@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(30);
 
 impl Runtime {
     /// Finishes what the program has left, and concludes the report. True if the run has failed.
-    pub fn finish(&self) -> bool {
+    pub fn finish(&'static self) -> bool {
         let unawaited = self.queues.lock().progress.unawaited();
         if self.context.fault().is_none() {
             unawaited.iter().for_each(|launch| self.report_unawaited(launch));
@@ -52,21 +52,23 @@ impl Runtime {
     }
 
     /// Lets queued work finish, now that the program is ending. False if it gave up.
-    pub fn drain(&self) -> bool {
+    pub fn drain(&'static self) -> bool {
         static GAVE_UP: Once = Once::new();
-        let start = Instant::now();
-        while self.engine.is_complete(Target::Device) == Ok(false) {
-            if start.elapsed() > GRACE {
-                let title = format!("work was still running {GRACE:?} after the program ended");
-                GAVE_UP.call_once(|| say(&text::note(&title, &[])));
-            }
-            // A host function that ends the program would wait for itself.
-            if GAVE_UP.is_completed() || thread::is_in_host_function() {
-                return false;
-            }
-            std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(20)));
+        if self.engine.is_complete(Target::Device) != Ok(false) {
+            return true;
         }
-        true
+        // A host function that ends the program would wait for itself.
+        if GAVE_UP.is_completed() || thread::is_in_host_function() {
+            return false;
+        }
+        let (sender, finished) = mpsc::channel();
+        let wait = move || sender.send(self.engine.synchronize(Target::Device));
+        if std::thread::Builder::new().spawn(wait).is_err() || finished.recv_timeout(GRACE).is_err()
+        {
+            let title = format!("gave up on work that still ran {GRACE:?} after the program ended");
+            GAVE_UP.call_once(|| say(&text::note(&title, &[])));
+        }
+        !GAVE_UP.is_completed()
     }
 
     fn report_unawaited(&self, launch: &Unawaited) {

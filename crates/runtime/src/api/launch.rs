@@ -74,6 +74,7 @@ impl Runtime {
         }
         for (call, used) in [
             (DeviceCall::Malloc, &self.launches.used_heap),
+            (DeviceCall::CudaMalloc, &self.launches.used_heap),
             (DeviceCall::Printf, &self.launches.used_printf),
         ] {
             if kernel.usage.device_calls.contains(&call) {

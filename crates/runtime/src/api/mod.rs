@@ -11,17 +11,18 @@ mod exit;
 mod failure;
 pub mod graph;
 mod handles;
+mod host_functions;
 mod launch;
 mod memory;
-mod order;
-#[cfg(test)]
-mod ordering_tests;
 mod pools;
+mod progress;
+mod queues;
 pub mod registry;
 mod streams;
 mod textures;
 pub mod thread;
 mod variables;
+mod waiting;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -30,10 +31,11 @@ pub use copy::{CopyKind, Region};
 pub use device::VERSION;
 pub use exit::FOUND_ERRORS;
 pub use failure::{Failure, Outcome, check_flags};
+pub use host_functions::HostCall;
 pub use launch::{LaunchRequest, LaunchStyle};
 use parking_lot::Mutex;
 pub use pools::PoolHandle;
-pub use streams::{HostCall, StreamHandle};
+pub use streams::StreamHandle;
 pub use textures::Resource;
 
 use crate::{Context, Engine, Error, HostSite, Site};
@@ -41,7 +43,7 @@ use crate::{Context, Engine, Error, HostSite, Site};
 pub struct Runtime {
     pub context: &'static Context,
     pub engine: Box<dyn Engine>,
-    queues: Mutex<streams::Queues>,
+    queues: Mutex<queues::Queues>,
     memory: Mutex<memory::Memory>,
     arrays: Mutex<arrays::Arrays>,
     objects: Mutex<textures::Objects>,
@@ -66,7 +68,7 @@ impl Runtime {
     pub fn new(context: &'static Context, engine: Box<dyn Engine>) -> Result<Self, Error> {
         Ok(Self {
             context,
-            queues: Mutex::new(streams::Queues::new(&*engine)?),
+            queues: Mutex::new(queues::Queues::new(&*engine)?),
             engine,
             memory: Mutex::default(),
             arrays: Mutex::default(),

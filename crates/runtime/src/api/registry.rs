@@ -22,8 +22,13 @@ pub struct Registration {
     loading: Mutex<()>,
     /// Its library may be gone, so another may come to have the same addresses.
     retired: AtomicBool,
-    /// The name of each managed variable, and what tells the host's code its address.
-    managed: Mutex<Vec<(String, Box<dyn Fn(u64) + Send>)>>,
+    managed: Mutex<Vec<Managed>>,
+}
+
+struct Managed {
+    name: String,
+    /// Tells the host's code where the variable is.
+    tell_address: Box<dyn Fn(u64) + Send>,
 }
 
 struct Symbol {
@@ -56,7 +61,7 @@ impl Registration {
     }
 
     pub fn add_managed(&self, name: String, tell_address: impl Fn(u64) + Send + 'static) {
-        self.managed.lock().push((name, Box::new(tell_address)));
+        self.managed.lock().push(Managed { name, tell_address: Box::new(tell_address) });
     }
 
     /// Its symbols stay usable, since static destructors may run later.
@@ -89,7 +94,7 @@ impl Runtime {
             .and_then(|binary| Image::new(self.context, binary))
             .map_err(Failure::unsupported)?;
         self.create_variables(image)?;
-        for (name, tell_address) in &*registration.managed.lock() {
+        for Managed { name, tell_address } in &*registration.managed.lock() {
             variable_address(image, name).into_iter().for_each(tell_address);
         }
         Ok(registration.image.get_or_init(|| image))

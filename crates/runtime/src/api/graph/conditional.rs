@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::executable::Item;
 use super::{GraphHandle, Work};
-use crate::api::streams::Patience;
+use crate::api::waiting::Patience;
 use crate::api::{Failure, Outcome, Region, Runtime};
 use crate::{Extent, MemoryKind, Stream};
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use proptest::prelude::*;
 
-use super::graph::Work;
-use super::{HostCall, Runtime, StreamHandle};
+use crate::api::graph::Work;
+use crate::api::{HostCall, Runtime, StreamHandle};
 use crate::{
     Command, Context, Engine, Error, Event, MemoryKind, Model, Result, Stream, Target, Textures,
 };
