@@ -186,6 +186,9 @@ pub fn to_symbol(
     offset: u64,
     kind: CopyKind,
 ) -> Plan {
+    if bytes == 0 {
+        return Ok(Work::Empty);
+    }
     let to = runtime.variable_range(symbol, offset, bytes)?;
     kind.check(&[CopyKind::HOST_TO_DEVICE, CopyKind::DEVICE_TO_DEVICE])?;
     linear(runtime, to, from, bytes, kind)
@@ -199,6 +202,9 @@ pub fn from_symbol(
     offset: u64,
     kind: CopyKind,
 ) -> Plan {
+    if bytes == 0 {
+        return Ok(Work::Empty);
+    }
     let from = runtime.variable_range(symbol, offset, bytes)?;
     kind.check(&[CopyKind::DEVICE_TO_HOST, CopyKind::DEVICE_TO_DEVICE])?;
     linear(runtime, to, from, bytes, kind)

@@ -58,7 +58,8 @@ exports! { runtime;
     }
     #[after_fault]
     fn cudaSetDevice(device: i32) {
-        runtime.check_device(device)
+        runtime.check_device(device)?;
+        runtime.check_available()
     }
     fn cudaInitDevice(device: i32, device_flags: u32, flags_are_valid: u32) {
         runtime.check_device(device)?;
@@ -111,8 +112,9 @@ exports! { runtime;
         runtime.check_device(peer)?;
         can.set(0)
     }
-    fn cudaDeviceEnablePeerAccess(_peer: i32, _flags: u32) {
-        Err(Error::INVALID_DEVICE.into())
+    fn cudaDeviceEnablePeerAccess(peer: i32, _flags: u32) {
+        runtime.check_device(peer)?;
+        Err(Error::PEER_ACCESS_UNSUPPORTED.into())
     }
     fn cudaDeviceDisablePeerAccess(peer: i32) {
         runtime.check_device(peer)?;

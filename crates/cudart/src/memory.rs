@@ -70,6 +70,7 @@ exports! { runtime;
         total.offer(info.1);
         Ok(())
     }
+    #[after_fault]
     fn cudaPointerGetAttributes(attributes: Out<PointerAttributes>, address: u64) {
         attributes.set(describe(address, runtime.allocation_at(address).map(|found| found.kind)))
     }
@@ -111,7 +112,9 @@ pub fn check_location(runtime: &Runtime, location: MemLocation) -> Outcome {
 
 /// Programs ask this to learn whether memory is pinned, so a refusal is no finding.
 fn mapped(runtime: &Runtime, address: u64) -> Outcome<Allocation> {
-    let found = runtime.allocation_at(address).filter(|found| found.kind.is_host_accessible());
+    let is_pinned =
+        |found: &Allocation| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered);
+    let found = runtime.allocation_at(address).filter(is_pinned);
     Ok(found.ok_or(Error::INVALID_VALUE)?)
 }
 

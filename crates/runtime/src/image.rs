@@ -81,10 +81,6 @@ impl Image {
         self.limits_version.load(Ordering::Acquire)
     }
 
-    pub(crate) fn reset_kernels(&self) {
-        self.kernels.iter().filter_map(OnceLock::get).for_each(Kernel::reset);
-    }
-
     /// Fixes the variables' addresses. Only the first call counts.
     pub fn place_variables(&self, addresses: HashMap<GlobalId, u64>) {
         self.variables.get_or_init(|| addresses);

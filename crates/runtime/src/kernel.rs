@@ -12,7 +12,7 @@ use crate::{Attribute, EngineState, Error, Image, LaunchLimits, Model, Result};
 pub struct Kernel {
     pub image: &'static Image,
     pub id: FuncId,
-    /// Demangled, without its parameters.
+    /// Demangled, without its parameters, and without long template arguments.
     pub name: String,
     /// Mangled, for C.
     pub symbol: CString,
@@ -57,7 +57,7 @@ impl Kernel {
         Self {
             image,
             id,
-            name: demangle(&declaration.name),
+            name: shortened(demangle(&declaration.name)),
             symbol: CString::new(&*declaration.name).unwrap_or_default(),
             resources,
             usage,
@@ -109,19 +109,10 @@ impl Kernel {
         if total > self.image.context.model.max_shared_bytes() {
             return Err(Error::INVALID_VALUE);
         }
-        self.store_max_dynamic_shared(bytes);
-        Ok(())
-    }
-
-    fn store_max_dynamic_shared(&self, bytes: u32) {
         if self.max_dynamic_shared.swap(bytes, Ordering::Relaxed) != bytes {
             self.image.limits_version.fetch_add(1, Ordering::Release);
         }
-    }
-
-    pub(crate) fn reset(&self) {
-        self.store_max_dynamic_shared(self.default_limits.max_dynamic_shared);
-        self.carveout.store(-1, Ordering::Relaxed);
+        Ok(())
     }
 
     /// A percentage, or -1 for no preference.
@@ -151,17 +142,14 @@ impl Kernel {
         }
     }
 
-    /// The most dynamic shared memory with which a multiprocessor still runs `blocks` at once.
+    /// The dynamic shared memory that each of `blocks` on one multiprocessor can have. As in
+    /// NVIDIA's runtime, what the system reserves is not taken off.
     pub fn spare_shared_bytes(&self, blocks: i32, threads: i32) -> Result<u32> {
-        let fits = |bytes: u32| {
-            Ok(i64::from(self.resident_blocks(threads, bytes.into())?) >= blocks.into())
-        };
-        if blocks <= 0 || !fits(0)? {
+        if blocks <= 0 || self.resident_blocks(threads, 0)? < blocks as u32 {
             return Err(Error::INVALID_VALUE);
         }
-        (0..u32::BITS)
-            .rev()
-            .try_fold(0, |bytes, bit| Ok(bytes | u32::from(fits(bytes | 1 << bit)?) << bit))
+        let share = self.image.context.model.shared_bytes_for_each(blocks as u32);
+        Ok((share - self.resources.static_shared_bytes).min(self.limits().max_dynamic_shared))
     }
 
     /// `cudaOccupancyMaxActiveBlocksPerMultiprocessor`
@@ -196,6 +184,15 @@ fn default_limits(model: &Model, bounds: &ir::Kernel, resources: Resources) -> L
         max_threads_by_registers: spare_shared
             .map_or(0, |_| model.threads_by_registers(resources.registers)),
         max_dynamic_shared: spare_shared.unwrap_or(0),
+    }
+}
+
+/// Libraries such as Thrust have names of thousands of characters.
+fn shortened(name: String) -> String {
+    const MOST_BYTES: usize = 100;
+    match name.split_once('<') {
+        Some((template, _)) if name.len() > MOST_BYTES => format!("{template}<...>"),
+        _ => name,
     }
 }
 

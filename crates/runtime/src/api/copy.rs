@@ -129,11 +129,13 @@ impl Runtime {
         extent: Extent,
         kind: CopyKind,
     ) -> Outcome<Work> {
-        kind.check(&[0, 1, 2, 3].map(CopyKind))?;
         if extent.bytes() == 0 {
             return Ok(Work::Empty);
         }
-        check_pitch(to.row_pitch.min(from.row_pitch), extent.width, Error::INVALID_PITCH_VALUE)?;
+        kind.check(&[0, 1, 2, 3].map(CopyKind))?;
+        let is_one_row = extent.bytes() == extent.width;
+        let error = if is_one_row { Error::INVALID_VALUE } else { Error::INVALID_PITCH_VALUE };
+        check_pitch(to.row_pitch.min(from.row_pitch), extent.width, error)?;
         let to = self.check_region("destination", to, extent)?;
         let from = self.check_region("source", from, extent)?;
         check_direction(to.kind, from.kind, kind)?;

@@ -14,17 +14,23 @@ const MAP_HOST: u32 = 8;
 const SCHEDULE_MASK: u32 = 7;
 const MOST_STACK_BYTES: u64 = 512 << 10;
 
-/// Preferences that change no result, and that the program can read back.
 #[derive(Default)]
-pub struct Choices {
+pub(super) struct DeviceState {
+    /// These two change no result, but the program can read them back.
     flags: u32,
-    pub cache_config: u32,
+    cache_config: u32,
+    /// It was reset after a fault.
+    is_lost: bool,
 }
 
 impl Runtime {
     /// Asking about a device that is not there is a probe, and no finding.
     pub fn check_device(&self, device: i32) -> Outcome {
         if device == 0 { Ok(()) } else { Err(Error::INVALID_DEVICE.into()) }
+    }
+
+    pub fn check_available(&self) -> Outcome {
+        if self.device.lock().is_lost { Err(Error::DEVICES_UNAVAILABLE.into()) } else { Ok(()) }
     }
 
     /// Warns of a call that CUDA 13 no longer has.
@@ -94,7 +100,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// What a request for a limit comes to.
+    /// What a request for a limit comes to, as measured on NVIDIA's runtime.
     fn granted(&self, limit: Limit, value: u64) -> Outcome<u64> {
         let model = &self.context.model;
         let in_use = match limit {
@@ -112,7 +118,9 @@ impl Runtime {
                 Err(Failure::invalid("a thread's stack is at most 512 KiB"))
             }
             Limit::StackSize => Ok(value.next_multiple_of(16)),
-            Limit::PendingLaunchCount => Ok(value.min(Limit::MOST_PENDING_LAUNCHES)),
+            Limit::PendingLaunchCount => Ok(value.clamp(32, Limit::MOST_PENDING_LAUNCHES)),
+            Limit::MallocHeapSize => Ok(value.max(4 << 20).next_multiple_of(64 << 10)),
+            Limit::PrintfFifoSize => Ok(value.max(512 << 10).next_multiple_of(256)),
             Limit::SyncDepth if self.context.settings.limits == Limits::Legacy => {
                 Ok(value.min(Limit::LEGACY_NESTING.into()))
             }
@@ -124,10 +132,11 @@ impl Runtime {
         }
     }
 
-    /// Destroys all that the program has made. As on NVIDIA's runtime, a fault outlasts it.
+    /// Destroys all that the program has made. As on NVIDIA's runtime, it does not mend a fault.
     pub fn reset_device(&self) -> Outcome {
         let _outlasts_the_reset = self.await_device();
         if self.context.fault().is_some() {
+            self.device.lock().is_lost = true;
             return Ok(());
         }
         let queues = self.queues.lock();
@@ -141,11 +150,10 @@ impl Runtime {
         *self.graphs() = Default::default();
         self.free_everything();
         *self.pools.lock() = Default::default();
-        *self.device.lock() = Choices::default();
+        *self.device.lock() = DeviceState::default();
         self.launches.used_heap.store(false, Ordering::Relaxed);
         self.launches.used_printf.store(false, Ordering::Relaxed);
         for loaded in &*self.variables.lock() {
-            loaded.image.reset_kernels();
             self.initialize_variables(loaded)?;
         }
         Limit::ALL.into_iter().try_for_each(|limit| self.store_limit(limit, limit.default_value()))

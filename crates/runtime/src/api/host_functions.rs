@@ -46,6 +46,7 @@ struct Callback<F: Fn(Error)> {
 impl<F: Fn(Error)> Callback<F> {
     fn run(&self, status: Error) {
         if let Some(function) = self.function.lock().take() {
+            self.context.output.flush();
             thread::run_host_function(|| function(status));
         }
     }

@@ -49,7 +49,7 @@ pub struct Runtime {
     objects: Mutex<textures::Objects>,
     pools: Mutex<pools::Pools>,
     variables: Mutex<Vec<variables::Loaded>>,
-    device: Mutex<device::Choices>,
+    device: Mutex<device::DeviceState>,
     graphs: Mutex<graph::Graphs>,
     has_captured: AtomicBool,
     launches: launch::History,
@@ -102,7 +102,10 @@ impl Runtime {
             ));
         }
         match self.context.fault() {
-            Some(error) if self.fault_is_visible.load(Ordering::Acquire) => Err(error.into()),
+            Some(error) if self.fault_is_visible.load(Ordering::Acquire) => {
+                self.check_available()?;
+                Err(error.into())
+            }
             _ => Ok(()),
         }
     }

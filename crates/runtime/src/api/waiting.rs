@@ -45,6 +45,7 @@ impl Runtime {
         point: Option<Point>,
         patience: Patience,
     ) -> Outcome {
+        self.refuse_unless_relaxed("the host cannot wait for other work")?;
         match patience {
             Patience::Wait => self.engine.synchronize(target)?,
             Patience::Ask if self.engine.is_complete(target)? => {}

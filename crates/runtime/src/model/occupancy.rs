@@ -29,6 +29,12 @@ impl Model {
         if self.architecture() < 80 { 256 } else { 128 }
     }
 
+    /// An equal share of a multiprocessor's shared memory. `blocks` is not zero.
+    pub fn shared_bytes_for_each(&self, blocks: u32) -> u32 {
+        let share = self.get(Attribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / blocks;
+        share - share % self.shared_unit()
+    }
+
     /// How many such blocks a multiprocessor runs at once. `threads` is not zero.
     pub fn resident_blocks(&self, threads: u32, registers: u32, shared_bytes: u32) -> u32 {
         if threads > self.get(Attribute::MAX_THREADS_PER_BLOCK)
