@@ -41,7 +41,7 @@ pub fn compile(module: Module, options: &Options) -> Result<Object, Error> {
     let name = module.declaration().name.clone();
     let (kernel, memory, lanes) = prepare::prepare(module, options)?;
     let plan = plan::plan(kernel, lanes, options);
-    let (text, metadata) = emit::emit(&plan, options)?;
+    let (text, metadata) = emit::emit(&plan, memory, options)?;
     let elf = llvm::assemble(&name, &text, options)?;
-    Object::link(&elf, abi::Metadata { memory, ..metadata })
+    Object::link(&elf, metadata)
 }

@@ -12,7 +12,9 @@ impl Emitter<'_> {
     /// The address of an access, after a test of its alignment unless that is known.
     pub(super) fn checked_address(&mut self, inst: &InstData, access: &Access) -> Held {
         let (address, bytes) = (self.held(inst.args[0]), access.bytes());
-        let root = self.doubtful_part(inst.args[0], bytes);
+        // Memory checks have tested it already.
+        let root =
+            self.doubtful_part(inst.args[0], bytes).filter(|_| self.options.checks.is_none());
         if let Some(root) = root.filter(|&root| self.aligned.insert((root, bytes))) {
             let is_misaligned = self.is_misaligned(&self.held(root), bytes);
             self.bail_out_if(is_misaligned, |this| {

@@ -11,6 +11,7 @@ use super::{Emitter, read_context};
 use crate::abi::{Context, FINISHED, Metadata};
 use crate::plan::shape::BASE_ALIGN;
 use crate::plan::{Mode, Plan, Region};
+use crate::prepare::MemoryLayout;
 use crate::{Error, Options};
 
 const FRAMES: Reg = Reg::argument(Ty::POINTER, "frames");
@@ -27,13 +28,18 @@ const ATTRIBUTES: &str = "attributes #0 = { nounwind noinline \"no-builtins\" \"
     \"prefer-vector-width\"=\"512\" \"min-legal-vector-width\"=\"512\" }\n";
 
 /// Returns the module's text, whose `run` is an [`Entry`](crate::abi::Entry).
-pub fn emit(plan: &Plan, options: &Options) -> Result<(String, Metadata), Error> {
+pub fn emit(
+    plan: &Plan,
+    memory: MemoryLayout,
+    options: &Options,
+) -> Result<(String, Metadata), Error> {
     let layout = FrameLayout::new(plan);
     let metadata = Metadata {
         width: plan.lanes.width,
         is_lockstep: matches!(plan.mode, Mode::Lockstep { .. }),
         frame_bytes: layout.bytes,
         stops: plan.stops.clone(),
+        memory,
         ..Metadata::default()
     };
     let instructions = || plan.regions.iter().flat_map(Region::instructions);

@@ -161,11 +161,18 @@ impl Emitter<'_> {
         match space {
             Space::Shared => Some(SHARED),
             Space::Local => Some(LOCAL),
-            Space::Param => {
-                Some(read_context(self.text, Ty::POINTER, offset_of!(Context, launch.params)))
-            }
+            Space::Param => Some(
+                self.table(offset_of!(Context, launch.params), self.metadata.memory.param_bytes),
+            ),
             Space::Generic | Space::Global | Space::Const => None,
         }
+    }
+
+    /// A pointer in the context to `bytes` that can always be read, so that loads may leave loops.
+    fn table(&mut self, offset: usize, bytes: u32) -> Reg {
+        let field = self.text.offset_const(CONTEXT, offset as u64);
+        let facts = format_args!("!invariant.load !0, !dereferenceable !{{i64 {}}}", bytes.max(1));
+        self.text.value(Ty::POINTER, format_args!("load ptr, {field}, align 1, {facts}"))
     }
 
     /// Builds both arms of a scalar branch, which give values of the same types.

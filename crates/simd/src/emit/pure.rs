@@ -20,8 +20,10 @@ impl Emitter<'_> {
         match inst.op {
             Op::Special(register) => return self.special(register),
             Op::GlobalAddress(id) => {
-                let table =
-                    read_context(self.text, Ty::POINTER, offset_of!(Context, launch.globals));
+                let table = self.table(
+                    offset_of!(Context, launch.globals),
+                    8 * self.metadata.memory.global_count,
+                );
                 let entry = self.text.offset_const(table, 8 * id.index() as u64);
                 return Some(Held::uniform(self.text.load_invariant(Ty::I64, entry)));
             }

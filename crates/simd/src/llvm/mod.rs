@@ -19,7 +19,7 @@ const PIPELINE: &CStr = c"function(sroa,early-cse<memssa>,instcombine<no-verify-
     jump-threading,correlated-propagation,simplifycfg,instcombine<no-verify-fixpoint>,reassociate,\
     loop-mssa(licm,loop-rotate,licm,simple-loop-unswitch),simplifycfg,instcombine<no-verify-fixpoint>,\
     loop(indvars,loop-deletion,loop-unroll-full),sroa,gvn,sccp,instcombine<no-verify-fixpoint>,\
-    jump-threading,dse,loop-mssa(licm),adce,simplifycfg,instcombine<no-verify-fixpoint>,sink)";
+    jump-threading,dse,adce,simplifycfg,instcombine<no-verify-fixpoint>,sink,loop-mssa(licm))";
 const PLAIN_PIPELINE: &CStr = c"function(sroa)";
 
 type Ref = *mut c_void;

@@ -14,8 +14,8 @@ use warpnest_check::{LaunchWords, Parameters};
 use warpnest_ir::analysis::Geometry;
 use warpnest_ir::passes::{flatten, simplify};
 use warpnest_ir::{
-    Axis, Barrier, Builder, Cast, Function, GlobalId, InstData, IntCompare, IntOp, LocalId, Module,
-    Op, Space, Special, Type, Value, Values,
+    Axis, Barrier, Builder, Cast, Function, GlobalId, InstData, IntCompare, IntOp, Kernel, LocalId,
+    Module, Op, Space, Special, Type, Value, Values,
 };
 
 use self::lanes::{choose_lanes, warp_lanes};
@@ -35,6 +35,8 @@ pub struct MemoryLayout {
     /// Where dynamic shared memory starts; zero if the kernel uses no shared memory.
     pub static_shared_bytes: u32,
     pub local_bytes_per_thread: u32,
+    pub param_bytes: u32,
+    pub global_count: u32,
     pub launch_words: LaunchWords,
 }
 
@@ -61,6 +63,9 @@ pub fn prepare(
     });
     let mut layout = Layout::new(&module, options.shape);
     layout.sizes.launch_words = launch_words;
+
+    layout.sizes.param_bytes = module.declaration().kernel.as_ref().map_or(0, Kernel::param_bytes);
+    layout.sizes.global_count = module.symbols.globals.len() as u32;
     let mut kernel = std::mem::take(module.body_mut());
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);
