@@ -13,9 +13,13 @@ use super::{Emitter, arithmetic};
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, inst: &InstData, op: AtomicOp, access: &Access) {
         let address = self.checked_address(inst, access);
-        let address = self.indexed(&address);
+        let indexed = |this: &mut Self, held: Held| {
+            let column = this.text.alloca(held.ty(), this.lanes.width);
+            this.indexed(&held, column)
+        };
+        let address = indexed(self, address);
         let operands: Vec<Indexed> =
-            inst.args[1..].iter().map(|&arg| self.indexed(&self.held(arg))).collect();
+            inst.args[1..].iter().map(|&arg| indexed(self, self.held(arg))).collect();
         let (ty, space) = (self.ty(inst.args[1]), access.space);
         let olds = self.text.alloca(ty, self.lanes.width);
         let keep = |this: &mut Self, old: Reg, lane: Reg| {

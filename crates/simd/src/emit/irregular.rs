@@ -4,7 +4,7 @@ use warpnest_ir::{Cast, IntOp, Op, Value};
 
 use super::Emitter;
 use super::held::Held;
-use super::text::{Odds, Reg, Ty};
+use super::text::{Odds, Reg, Scratch, Ty};
 use super::transfer::Transfer;
 use crate::plan::shape::Form;
 
@@ -102,7 +102,9 @@ impl Emitter<'_> {
         );
         let starts = self.text.binary("sub", values, steps);
         let starts = self.text.freeze(starts);
-        let (column, left) = (self.indexed(&Held::varying(starts)), self.text.alloca(active.ty, 1));
+        let column = self.text.scratch(Scratch::RunStarts);
+        let (column, left) =
+            (self.indexed(&Held::varying(starts), column), self.text.alloca(active.ty, 1));
         let [search, run, rest, done] = [(); 4].map(|()| self.text.label());
         self.text.store(active, left);
         self.text.jump(search);
@@ -186,7 +188,8 @@ impl Emitter<'_> {
     pub(super) fn lane_by_lane(&mut self, address: &Held, transfer: Transfer) -> Vec<Reg> {
         let (width, elements) = (self.lanes.width, transfer.elements);
         let (whole, align) = (transfer.element.times(elements), transfer.bytes());
-        let buffer = self.text.alloca(whole, width);
+        let buffer = self.text.scratch(Scratch::Values);
+        let column = self.text.scratch(Scratch::Addresses);
         if let Some(stored) = transfer.stored {
             let all = self.text.concatenate(stored);
             let by_lane = self.text.permute(
@@ -199,6 +202,7 @@ impl Emitter<'_> {
             &transfer
                 .subscript
                 .map_or_else(|| address.clone(), |subscript| Held::varying(subscript.index)),
+            column,
         );
         let one_lane = |this: &mut Self, lane| {
             let mut address = this.lane_of(addresses, lane);

@@ -66,12 +66,12 @@ impl Emitter<'_> {
         });
     }
 
-    pub(super) fn indexed(&mut self, held: &Held) -> Indexed {
+    pub(super) fn indexed(&mut self, held: &Held, column: Reg) -> Indexed {
         if held.form == Form::Uniform {
             return Indexed::Uniform(held.first(0));
         }
         let vector = held.vector(self.text, self.lanes);
-        let column = self.text.alloca(held.ty(), self.lanes.width);
+
         self.text.store(vector, column);
         Indexed::Column(held.ty(), column)
     }

@@ -24,6 +24,13 @@ pub enum Odds {
     Unlikely,
 }
 
+#[derive(Clone, Copy)]
+pub enum Scratch {
+    RunStarts,
+    Addresses,
+    Values,
+}
+
 /// The metadata that [`Text`] refers to.
 pub const METADATA: &str = "!0 = !{}\n\
     !1 = !{!\"branch_weights\", i32 2000, i32 1}\n\
@@ -38,6 +45,7 @@ pub struct Text {
     allocas: String,
     body: String,
     names: u32,
+    scratch: [Option<Reg>; 3],
 }
 
 impl Text {
@@ -68,6 +76,12 @@ impl Text {
             _ => format!("  {result:#} = alloca [{count} x {ty}], align 64\n"),
         };
         result
+    }
+
+    /// Room for 64 lanes of 32 bytes. Accesses share it, or a large kernel would need megabytes.
+    pub fn scratch(&mut self, purpose: Scratch) -> Reg {
+        let place = self.scratch[purpose as usize].unwrap_or_else(|| self.alloca(Ty::I64, 4 * 64));
+        *self.scratch[purpose as usize].insert(place)
     }
 
     pub fn label(&mut self) -> Label {

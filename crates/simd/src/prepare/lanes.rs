@@ -18,6 +18,8 @@ use crate::{BlockShape, Options};
 const WARP: u32 = 32;
 /// With more rows than this, scalar code for each costs more than it saves.
 const MOST_ROWS: u32 = 4;
+/// Two warps at once are twice the code to generate, and soon outgrow the instruction cache.
+const MOST_WIDE_INSTRUCTIONS: usize = 1000;
 /// How often a loop is taken to run.
 const TRIPS: f64 = 8.0;
 
@@ -43,8 +45,16 @@ pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
     let registers_bytes = if options.target.has_avx512() { 40 * 64 } else { 20 * 32 };
     let live_bytes = live_bytes(&kernel, &divergence);
     let fits = |width: &u32| width * live_bytes <= registers_bytes;
-    let is_whole =
-        |width: &u32| *width <= warp.width || threads.is_some_and(|threads| threads % width == 0);
+    let is_small = divergence
+        .order
+        .iter()
+        .filter(|&&block| !kernel.blocks[block].cold)
+        .map(|&block| kernel.blocks[block].insts.len())
+        .sum::<usize>()
+        <= MOST_WIDE_INSTRUCTIONS;
+    let is_whole = |width: &u32| {
+        *width <= warp.width || is_small && threads.is_some_and(|threads| threads % width == 0)
+    };
     let keeps_rows =
         |width: &u32| *width <= warp.width || lanes(*width, options.shape).rows() >= warp.rows();
     let width = [2 * WARP, warp.width].into_iter().filter(is_whole).filter(keeps_rows).find(fits);

@@ -3,6 +3,7 @@
 mod barriers;
 mod call;
 mod exchange;
+mod float_mode;
 mod memory;
 mod scheduler;
 mod signals;
