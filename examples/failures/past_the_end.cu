@@ -6,7 +6,9 @@ __global__ void fill(int *out, int n) {
   out[i] = i;  // FAULT: out-of-bounds
 }
 
-__global__ void plan(int *out, int n) { fill<<<(n + 255) / 256, 256>>>(out, n); }
+__global__ void plan(int *out, int n) {
+  fill<<<(n + 255) / 256, 256>>>(out, n);
+}
 
 int main() {
   const int n = 1000;

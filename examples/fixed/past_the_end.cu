@@ -6,7 +6,9 @@ __global__ void fill(int *out, int n) {
   if (i < n) out[i] = i;
 }
 
-__global__ void plan(int *out, int n) { fill<<<(n + 255) / 256, 256>>>(out, n); }
+__global__ void plan(int *out, int n) {
+  fill<<<(n + 255) / 256, 256>>>(out, n);
+}
 
 int main() {
   const int n = 1000;
