@@ -108,6 +108,9 @@ pub fn after_panic(call: &'static str) -> Error {
     Error::UNKNOWN
 }
 
+const FATAL_SIGNALS: [c_int; 6] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGABRT, libc::SIGSEGV, libc::SIGFPE];
+
 static REPORTER: OnceLock<Thread> = OnceLock::new();
 static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 static HAS_REPORTED: AtomicBool = AtomicBool::new(false);
@@ -137,7 +140,7 @@ fn watch_signals() {
     });
     let Ok(reporter) = reporter else { return };
     REPORTER.get_or_init(|| reporter.thread().clone());
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGABRT] {
+    for signal in FATAL_SIGNALS {
         // SAFETY: all zeros is a valid `sigaction`, and the handler is safe to run in a signal.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
@@ -160,6 +163,10 @@ extern "C" fn on_signal(signal: c_int) {
             thread::sleep(Duration::from_millis(10));
         }
     }
-    // SAFETY: the signal has its default action again, which it takes when this returns.
-    unsafe { libc::raise(signal) };
+    // SAFETY: the signal takes its default action when this returns. That is set here too, since
+    // another handler may have passed the signal on by a plain call.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
 }

@@ -53,6 +53,10 @@ pub fn write_for_process(path: &Path, bytes: &[u8]) -> Result<(), String> {
     let id = std::process::id().to_string();
     let path = path.to_str().map_or(path.into(), |text| PathBuf::from(text.replace("%p", &id)));
     let write = || -> io::Result<()> {
+        // A pipe or a device must be written to, and not replaced.
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return std::fs::write(&path, bytes);
+        }
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
         let ordinary = std::fs::Permissions::from_mode(0o666);

@@ -10,6 +10,8 @@ pub struct Launches {
     pub step_nanoseconds: u64,
     /// How many NVIDIA's runtime would hold.
     pub pending_limit: u64,
+    /// How many could be pending at worst, if that is more.
+    pub worst_case: Option<u64>,
 }
 
 /// All launches of one kernel from one line.

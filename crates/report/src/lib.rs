@@ -19,3 +19,4 @@ pub use finding::{Finding, Place, grouped};
 pub use kind::{Kind, Severity};
 pub use launches::{LaunchNode, Launches};
 pub use policy::Policy;
+pub use source::read_text;

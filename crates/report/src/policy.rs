@@ -42,7 +42,7 @@ impl Policy {
         }
         if let Some(path) = suppressions {
             let shown = path.display();
-            let text = crate::source::read(path)
+            let text = crate::source::read_text(path)
                 .map_err(|error| format!("cannot read the suppressions in {shown}: {error}"))?;
             policy.suppress(&text).map_err(|error| format!("{shown}:{error}"))?;
         }

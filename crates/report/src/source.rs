@@ -11,7 +11,7 @@ use crate::Place;
 const MOST_BYTES: u64 = 64 << 20;
 
 /// A file's text, without a byte order mark. Bytes that are not UTF-8 are read as Latin-1.
-pub fn read(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() || metadata.len() > MOST_BYTES {
         return Err(io::Error::other("it is not a plain file of at most 64 MiB"));
@@ -44,7 +44,7 @@ impl Sources {
     /// Empty if the file cannot be read.
     pub fn lines(&mut self, file: &str) -> &[String] {
         self.0.entry(file.into()).or_insert_with(|| {
-            read(Path::new(file)).unwrap_or_default().lines().map(String::from).collect()
+            read_text(Path::new(file)).unwrap_or_default().lines().map(String::from).collect()
         })
     }
 

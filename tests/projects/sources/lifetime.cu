@@ -67,6 +67,7 @@ int main(int, char **argv) {
   if (how == "status") misuse(1), exit(7);
   if (how == "warning") say<<<1, 1>>>(1);
   if (how == "abort") misuse(3), abort();
+  if (how == "crash") say_and_wait(1), misuse(2), *(volatile int *)argv[2] = 0;
   if (how == "kill") misuse(1), raise(SIGKILL);
   if (how == "destructor") late.armed = true, say_and_wait(1);
   if (how == "fork") in_child_process(1), say_and_wait(2), in_child_process(3), say_and_wait(4);

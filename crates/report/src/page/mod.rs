@@ -26,7 +26,8 @@ pub fn page(findings: &[Finding], launches: &Launches) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "warpnest: " (program) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }

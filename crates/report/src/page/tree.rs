@@ -38,13 +38,18 @@ fn cells(launch: &LaunchNode, level: usize) -> Markup {
             code { (launch.kernel) }
             small.muted {
                 @if let Some(place) = &launch.place { (place) }
-                @if launch.deepest as usize > level + 1 { ", down to depth " (grouped(launch.deepest)) }
-                @if launch.is_repeat { "; its children are counted above" }
+                @if launch.deepest as usize > level + 1 {
+                    ", down to depth " (grouped(launch.deepest))
+                }
+                @if launch.is_repeat { "; its children are in the rows under its first one" }
             }
         }
         span {
             @for (shape, count) in &launch.shapes {
-                div { code { (shape) } @if *count < launch.count { span.muted { " × " (grouped(*count)) } } }
+                div {
+                    code { (shape) }
+                    @if *count < launch.count { span.muted { " × " (grouped(*count)) } }
+                }
             }
             @if others > 0 { div.muted { "others × " (grouped(others)) } }
         }

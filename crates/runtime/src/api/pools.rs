@@ -29,10 +29,12 @@ pub(super) struct Pools {
     members: FxHashMap<u64, (PoolHandle, u64)>,
     frees: VecDeque<OrderedFree>,
     freed_at: FxHashMap<u64, HostSite>,
+    freed_bytes: u64,
 }
 
 struct OrderedFree {
     address: u64,
+    bytes: u64,
     reached: Event,
 }
 
@@ -70,6 +72,7 @@ impl Default for Pools {
             members: FxHashMap::default(),
             frees: VecDeque::new(),
             freed_at: FxHashMap::default(),
+            freed_bytes: 0,
         }
     }
 }
@@ -156,6 +159,7 @@ impl Runtime {
         if used.saturating_add(bytes) > most_bytes {
             return Err(Error::MEMORY_ALLOCATION.into());
         }
+        self.await_surplus_frees()?;
         // On a GPU, memory that is freed earlier in the stream could be used again at once.
         let address = self.create_allocation(kind, bytes, 0).or_else(|_| {
             self.engine.synchronize(Target::Device)?;
@@ -191,9 +195,20 @@ impl Runtime {
         let reached = self.engine.create_event(false)?;
         self.enqueue(stream, Command::Record(reached))?;
         self.leave_pool(address);
+        let bytes = self.allocation_at(address).map_or(0, |allocation| allocation.bytes);
         let mut pools = self.pools.lock();
-        pools.frees.push_back(OrderedFree { address, reached });
+        pools.frees.push_back(OrderedFree { address, bytes, reached });
         pools.freed_at.insert(address, HostSite::here());
+        pools.freed_bytes += bytes;
+        Ok(())
+    }
+
+    /// Keeps a host that runs ahead of its streams from piling up memory that it has freed.
+    fn await_surplus_frees(&self) -> Outcome {
+        const MOST_FREED_BYTES: u64 = 1 << 30;
+        if self.pools.lock().freed_bytes > MOST_FREED_BYTES {
+            self.engine.synchronize(Target::Device)?;
+        }
         Ok(())
     }
 
@@ -219,6 +234,7 @@ impl Runtime {
         loop {
             let mut pools = self.pools.lock();
             let Some(free) = pools.frees.pop_front_if(is_reached) else { return };
+            pools.freed_bytes -= free.bytes;
             let site = pools.freed_at.remove(&free.address).unwrap_or_default();
             drop(pools);
             self.engine.destroy_event(free.reached);

@@ -44,6 +44,7 @@ impl Runtime {
         }
         let stream = Stream(handle.0);
         self.queues.lock().remove_stream(&*self.engine, stream)?;
+        self.leave_capture(stream);
         self.engine.destroy_stream(stream);
         Ok(())
     }

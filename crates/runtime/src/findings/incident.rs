@@ -97,6 +97,9 @@ impl Context {
             Incident::Fault { fault, .. } => self.fail(fault.error()),
             Incident::Texture(fault) => self.fail(fault.error()),
             Incident::Deadlock { .. } => self.fail(Error::LAUNCH_TIMEOUT),
+            Incident::PendingLaunches { peak } => {
+                self.timeline.iter().for_each(|timeline| timeline.note_worst_case(peak));
+            }
             Incident::Unsupported { .. } => self.defer(Error::NOT_SUPPORTED),
             _ => {}
         }

@@ -64,7 +64,7 @@ impl Model {
     /// A built-in model, or else the one in the file of that name.
     pub fn load(name: &str) -> Result<Self, String> {
         Self::built_in(name).or_else(|unknown| {
-            let text = std::fs::read_to_string(name)
+            let text = warpnest_report::read_text(name.as_ref())
                 .map_err(|error| format!("{unknown}, nor a TOML file that can be read: {error}"))?;
             Self::default().amended(&text).map_err(|error| format!("{name}: {error}"))
         })

@@ -23,6 +23,7 @@ pub struct Timeline {
 struct State {
     tree: tree::Tree,
     pending: pending::Pending,
+    worst_case: Option<u64>,
     trace: Option<trace::Trace>,
 }
 
@@ -74,7 +75,12 @@ impl Timeline {
         let wanted =
             settings.trace.is_some() || ending.is_some_and(|e| e.eq_ignore_ascii_case("html"));
         let trace = settings.trace.clone().map(trace::Trace::new);
-        let state = State { tree: Default::default(), pending: Default::default(), trace };
+        let state = State {
+            tree: Default::default(),
+            pending: Default::default(),
+            worst_case: None,
+            trace,
+        };
         wanted.then(|| Self { origin: Instant::now(), state: Mutex::new(state) })
     }
 
@@ -98,10 +104,16 @@ impl Timeline {
         }
     }
 
+    pub(crate) fn note_worst_case(&self, pending: u64) {
+        let mut state = self.state.lock();
+        state.worst_case = state.worst_case.max(Some(pending));
+    }
+
     pub(crate) fn launches(&self, pending_limit: u64) -> Launches {
         let state = self.state.lock();
         let (pending, step_nanoseconds) = state.pending.samples();
-        Launches { roots: state.tree.roots(), pending, step_nanoseconds, pending_limit }
+        let (roots, worst_case) = (state.tree.roots(), state.worst_case);
+        Launches { roots, pending, step_nanoseconds, pending_limit, worst_case }
     }
 
     /// Does nothing unless a trace was asked for.

@@ -49,27 +49,47 @@ impl Tree {
     ) {
         let origin = parent.map(|parent| (key(parent.kernel), parent.location.clone()));
         let edges = self.by_site.entry(span.site).or_default();
-        let totals = edges.entry((origin, key(kernel))).or_insert_with(|| Totals {
-            kernel,
-            first_start: span.start,
-            count: 0,
-            nanoseconds: 0,
-            deepest: 0,
-            shapes: IndexMap::default(),
-        });
-        totals.first_start = totals.first_start.min(span.start);
-        totals.count += 1;
-        totals.nanoseconds += span.end.saturating_sub(span.start);
-        totals.deepest =
-            totals.deepest.max(parent.map_or(1, |parent| parent.depth.saturating_add(1)));
-        if totals.shapes.len() < MOST_SHAPES || totals.shapes.contains_key(&config) {
-            *totals.shapes.entry(config).or_default() += 1;
-        }
+        let totals = edges.entry((origin, key(kernel))).or_insert_with(|| Totals::new(kernel));
+        let depth = parent.map_or(1, |parent| parent.depth.saturating_add(1));
+        totals.add(1, span.start, span.end.saturating_sub(span.start), depth);
+        totals.add_shape(config, 1);
     }
 
+    /// The host's stacks that end at one line make one root.
     pub fn roots(&self) -> Vec<LaunchNode> {
-        let under = |(&site, edges)| nodes(edges, site, None, &mut HashSet::new());
-        self.by_site.iter().flat_map(under).collect()
+        let mut by_line = IndexMap::<_, (HostSite, Edges)>::new();
+        for (&site, edges) in &self.by_site {
+            let line = Site::Host(site).place("").map(|place| (place.file, place.line));
+            let (_, merged) = by_line.entry(line).or_insert((site, Edges::default()));
+            for (edge, more) in edges {
+                let totals = merged.entry(edge.clone()).or_insert_with(|| Totals::new(more.kernel));
+                totals.add(more.count, more.first_start, more.nanoseconds, more.deepest);
+                more.shapes.iter().for_each(|(&shape, &count)| totals.add_shape(shape, count));
+            }
+        }
+        let under =
+            |(site, edges): &(HostSite, Edges)| nodes(edges, *site, None, &mut HashSet::new());
+        by_line.values().flat_map(under).collect()
+    }
+}
+
+impl Totals {
+    fn new(kernel: &'static Kernel) -> Self {
+        let shapes = IndexMap::default();
+        Self { kernel, first_start: u64::MAX, count: 0, nanoseconds: 0, deepest: 0, shapes }
+    }
+
+    fn add(&mut self, count: u64, first_start: u64, nanoseconds: u64, deepest: u32) {
+        self.count += count;
+        self.first_start = self.first_start.min(first_start);
+        self.nanoseconds += nanoseconds;
+        self.deepest = self.deepest.max(deepest);
+    }
+
+    fn add_shape(&mut self, shape: LaunchConfig, count: u64) {
+        if self.shapes.len() < MOST_SHAPES || self.shapes.contains_key(&shape) {
+            *self.shapes.entry(shape).or_default() += count;
+        }
     }
 }
 

@@ -54,10 +54,10 @@ fn only_success_becomes_66() {
 
 #[test]
 fn findings_survive_signals() {
-    for (how, signal, finding) in [("abort", 6, "api-misuse 3"), ("kill", 9, "api-misuse 1")] {
+    for (how, signal, count) in [("abort", 6, 3), ("crash", 11, 2), ("kill", 9, 1)] {
         let folder = Folder::new();
         assert_eq!(lifetime(&folder, how).output().unwrap().status.signal(), Some(signal));
-        assert_eq!(findings(&folder), [finding]);
+        assert_eq!(findings(&folder), [format!("api-misuse {count}")]);
     }
 }
 

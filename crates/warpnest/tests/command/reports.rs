@@ -46,6 +46,7 @@ fn the_page_folds_siblings_and_the_trace_has_their_arrows() {
 
     let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
     assert!(page.contains("<span>5,000</span>") && page.contains("limit: 2,048"), "{page}");
+    assert!(page.contains("worst case: 5,000"));
     assert!(page.len() < 30_000);
 
     let trace = json(&folder, "trace.json");

@@ -209,6 +209,15 @@ impl Runtime {
         verdict
     }
 
+    /// A capture cannot be ended without its origin, so it ends with that.
+    pub(in crate::api) fn leave_capture(&self, stream: Stream) {
+        let Some(mut graphs) = self.graphs_if_captured() else { return };
+        graphs.captures.list.retain_mut(|capture| {
+            capture.frontiers.remove(&stream);
+            capture.origin != stream
+        });
+    }
+
     pub fn capture_info(&self, handle: StreamHandle) -> Outcome<Option<CaptureInfo>> {
         let stream = self.resolve(handle)?;
         self.is_blocking(stream)?;
