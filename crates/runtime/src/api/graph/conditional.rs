@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::executable::Item;
+use super::launch::Item;
 use super::{GraphHandle, Work};
 use crate::api::waiting::Patience;
 use crate::api::{Failure, Outcome, Region, Runtime};
@@ -63,7 +63,7 @@ impl Runtime {
 
     /// Gives each condition among `items` its initial value, if it has one.
     pub(super) fn reset_conditions(&self, stream: Stream, items: &[Item]) -> Outcome {
-        items.iter().try_for_each(|Item { work, bodies }| {
+        items.iter().try_for_each(|Item { work, bodies, .. }| {
             if let Work::Conditional(node) = work
                 && let Condition { address, initial: Some(value) } = node.condition
             {

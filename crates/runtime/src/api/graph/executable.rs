@@ -5,27 +5,27 @@ use std::collections::BinaryHeap;
 
 use indexmap::IndexMap;
 
+use super::launch::Item;
 use super::{GraphHandle, Graphs, NodeHandle, Work};
-use crate::api::{Failure, Outcome, Runtime, StreamHandle};
-use crate::{Command, Error, Event, Stream};
+use crate::Event;
+use crate::api::{Failure, Outcome, Runtime};
 
 /// `cudaGraphExec_t`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct ExecutableHandle(pub u64);
 
-// `cudaGraphInstantiateFlags`
-const AUTO_FREE_ON_LAUNCH: u64 = 1;
+/// `cudaGraphInstantiateFlagDeviceLaunch`
 const DEVICE_LAUNCH: u64 = 4;
 
 pub(super) struct Executable {
-    plan: Plan,
-    flags: u64,
+    pub plan: Plan,
+    pub flags: u64,
     /// Launches of one executable follow each other, whatever their streams.
-    finished: Event,
+    pub finished: Event,
 }
 
-struct Plan {
+pub(super) struct Plan {
     steps: IndexMap<NodeHandle, Step>,
     order: Vec<usize>,
 }
@@ -36,12 +36,6 @@ struct Step {
     dependencies: Vec<usize>,
     bodies: Vec<Plan>,
     enabled: bool,
-}
-
-/// Work that a launch does, in its turn. Only a conditional node has bodies.
-pub(super) struct Item {
-    pub work: Work,
-    pub bodies: Vec<Vec<Item>>,
 }
 
 /// `cudaGraphExecUpdateResult`
@@ -161,17 +155,17 @@ impl Plan {
         }
     }
 
-    /// The enabled steps in order, with those of child graphs among them.
-    fn items(&self) -> Vec<Item> {
-        let mut items = Vec::new();
-        for step in self.order.iter().map(|&index| &self.steps[index]).filter(|step| step.enabled) {
-            let bodies = step.bodies.iter().map(Self::items);
-            match step.work {
-                Work::Child(_) => items.extend(bodies.flatten()),
-                _ => items.push(Item { work: step.work.clone(), bodies: bodies.collect() }),
+    pub(super) fn items(&self) -> Vec<Item> {
+        let item = |&index: &usize| {
+            let Step { work, dependencies, bodies, enabled } = &self.steps[index];
+            Item {
+                index,
+                dependencies: dependencies.as_slice().into(),
+                work: if *enabled { work.clone() } else { Work::Empty },
+                bodies: bodies.iter().map(Self::items).collect(),
             }
-        }
-        items
+        };
+        self.order.iter().map(item).collect()
     }
 }
 
@@ -192,54 +186,5 @@ impl Runtime {
         let executable = self.graphs().executables.remove(handle.0)?;
         self.engine.destroy_event(executable.finished);
         Ok(())
-    }
-
-    pub fn launch_graph(&self, handle: ExecutableHandle, stream: StreamHandle) -> Outcome {
-        let stream = self.resolve(stream)?;
-        self.refuse_during_capture(stream, "a graph cannot be launched")?;
-        let graphs = self.graphs();
-        let &Executable { ref plan, flags, finished } = graphs.executables.get(handle.0)?;
-        let items = plan.items();
-        drop(graphs);
-        let is_held =
-            |item: &Item| matches!(&item.work, Work::Allocate(memory) if memory.is_live());
-        if flags & AUTO_FREE_ON_LAUNCH == 0 && items.iter().any(is_held) {
-            return Err(Failure::misuse(
-                Error::INVALID_VALUE,
-                "what its last launch allocated is not freed",
-            ));
-        }
-        self.enqueue(stream, Command::Wait(finished))?;
-        self.reset_conditions(stream, &items)?;
-        self.perform_all(stream, &items)?;
-        self.enqueue(stream, Command::Record(finished)).map(drop)
-    }
-
-    pub(super) fn perform_all(&self, stream: Stream, items: &[Item]) -> Outcome {
-        items.iter().try_for_each(|Item { work, bodies }| match work {
-            Work::Conditional(node) => self.decide(stream, node, bodies),
-            _ => self.perform(stream, work.clone()),
-        })
-    }
-
-    /// Queues the work in a stream that is not being captured.
-    pub(in crate::api) fn perform(&self, stream: Stream, work: Work) -> Outcome {
-        let command = match work {
-            Work::Kernel(node) => Command::Launch(node.launch.clone()),
-            Work::Fill(fill) => Command::Fill(fill),
-            Work::Host(call) => self.host_function(move || (call.function)(call.data)),
-            Work::Copy(transfer) => return self.start_copy(stream, transfer),
-            Work::Wait(event) => return self.wait_in(stream, event),
-            Work::Record(event) => return self.record_in(stream, event),
-            Work::Free(address) => return self.free_graph_memory(address).map(drop),
-            Work::Allocate(memory) => {
-                memory.come_to_life();
-                return Ok(());
-            }
-            Work::Child(_) | Work::Conditional(_) | Work::Empty => {
-                return self.queues.lock().streams.get(stream.0).map(drop);
-            }
-        };
-        self.enqueue(stream, command).map(drop)
     }
 }

@@ -1,11 +1,11 @@
 //! Graphs, once for both engines.
 //!
-//! A graph is data. Launching one queues its nodes in one stream, each after its dependencies,
-//! which CUDA allows since it promises no concurrency between nodes.
+//! A graph is data, and launching one queues ordinary commands, so no engine knows of graphs.
 
 mod capture;
 mod conditional;
 mod executable;
+mod launch;
 mod memory;
 
 use std::sync::Arc;
