@@ -6,12 +6,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpnest_ir::{
-    AtomicOp, Builder, Cast, FloatCompare, Function, InstData, Op, Type, Value, ValueDef,
+    AtomicOp, Builder, Cast, FloatCompare, FloatOp, Function, InstData, IntCompare, IntOp, Op,
+    Type, Value, ValueDef,
 };
 
 use crate::families::is_float_arithmetic;
 
-const CANONICAL: u64 = 0x7fff_ffff;
+pub(crate) const CANONICAL: u64 = 0x7fff_ffff;
 
 /// For each selection and block parameter of type `F32`, the values that it may take.
 type Merges = FxHashMap<Value, Vec<Value>>;
@@ -55,7 +56,18 @@ pub(crate) fn canonicalize_nans(function: &mut Function) {
 }
 
 fn canonical(builder: &mut Builder, value: Value) -> Value {
-    let is_nan = builder.float_compare(FloatCompare::Nan, value, value);
+    let is_root = builder.function.producer(value).is_some_and(|data| match &data.op {
+        Op::Native(native) => native.opcode == "sqrt",
+        op => *op == Op::Float(FloatOp::Sqrt),
+    });
+    let is_nan = if is_root {
+        // A back end that sees a NaN replace a root's own NaN drops the replacement.
+        let bits = builder.cast(Cast::Bits, value, Type::I32);
+        let unsigned = builder.int_const(IntOp::Shl, bits, 1);
+        builder.compare_const(IntCompare::GtU, unsigned, u64::from(f32::INFINITY.to_bits()) << 1)
+    } else {
+        builder.float_compare(FloatCompare::Nan, value, value)
+    };
     let canonical = builder.constant(Type::F32, CANONICAL);
     builder.select(is_nan, canonical, value)
 }

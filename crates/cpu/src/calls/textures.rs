@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use warpnest_isa::calls::{Boundary, TextureCall, TextureProperty};
-use warpnest_runtime::{Incident, TextureFault};
+use warpnest_runtime::{Check, Incident, TextureFault};
 use warpnest_simd::Call;
 
 use super::Caller;
@@ -22,31 +22,43 @@ impl Caller<'_, '_, '_> {
             let answered = self.object().and_then(|index| {
                 answer(what, &self.host.threads.objects[index].1, self.call, rank)
             });
-            if let Err(incident) = answered {
-                self.notice(*incident);
+            if answered.is_err_and(|fault| self.suffer(what, *fault)) {
                 self.report();
                 return ControlFlow::Break(());
             }
         }
+        self.report();
         ControlFlow::Continue(())
+    }
+
+    /// Gives whether the fault ends the kernel.
+    #[cold]
+    fn suffer(&mut self, what: TextureCall, fault: TextureFault) -> bool {
+        let is_fatal = fault.error().is_some();
+        if is_fatal || self.host.cpu.context.settings.check != Check::Off {
+            self.notice(Incident::Texture(fault));
+        }
+        let results =
+            if matches!(what, TextureCall::Query | TextureCall::SurfaceAddress) { 1 } else { 4 };
+        (0..results).for_each(|index| self.call.set_result(self.rank, index, 0));
+        is_fatal
     }
 
     /// The place among the recent objects of the one that the thread names.
     #[inline]
-    fn object(&mut self) -> Result<usize, Box<Incident>> {
+    fn object(&mut self) -> Result<usize, Box<TextureFault>> {
         let handle = self.arg(0);
         let known = self.host.threads.objects.iter().position(|&(own, _)| own == handle);
         known.map_or_else(|| self.look_up(handle), Ok)
     }
 
     #[cold]
-    fn look_up(&mut self, handle: u64) -> Result<usize, Box<Incident>> {
+    fn look_up(&mut self, handle: u64) -> Result<usize, Box<TextureFault>> {
         let cpu = self.host.cpu;
-        let sampler =
-            cpu.objects.get(handle).ok_or(Incident::Texture(TextureFault::NoObject { handle }))?;
+        let sampler = cpu.objects.get(handle).ok_or(TextureFault::NoObject { handle })?;
         let allocation = cpu.context.allocations.find(sampler.address);
         if allocation.as_ref().is_none_or(|found| found.freed.is_some()) {
-            return Err(Incident::Texture(TextureFault::Freed(allocation)).into());
+            return Err(TextureFault::Freed(allocation).into());
         }
         let recent = &mut self.host.threads.objects;
         recent.truncate(MOST_REMEMBERED - 1);
@@ -61,7 +73,7 @@ fn answer(
     sampler: &Sampler,
     call: &mut Call,
     rank: u32,
-) -> Result<(), Box<Incident>> {
+) -> Result<(), Box<TextureFault>> {
     let word = |index| call.arg(rank, index) as u32;
     if what == TextureCall::Query {
         let value = query(sampler, word(1), word(2) as i32);
@@ -78,7 +90,7 @@ fn answer(
         TextureCall::Gather => sampler.gather(by_position, detail as usize),
         _ => {
             let address = surface_address(sampler, by_index, detail as i32, word(6));
-            call.set_result(rank, 0, address.map_err(Incident::Texture)?);
+            call.set_result(rank, 0, address?);
             return Ok(());
         }
     };

@@ -41,7 +41,7 @@ impl Level {
     }
 
     /// The address that device code would use; `None` outside the box.
-    #[inline]
+    #[inline(always)]
     pub fn address(&self, index: [i32; 3]) -> Option<u64> {
         let is_inside = (0..3).all(|axis| (index[axis] as u32) < self.counts[axis] as u32);
         is_inside.then(|| {
@@ -51,7 +51,7 @@ impl Level {
     }
 
     /// Each channel as an extended integer or the bits of an `f32`; zero for those that it lacks.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, index: [i32; 3]) -> Option<[u32; 4]> {
         let address = self.address(index)? + self.distance;
         // SAFETY: the texel is in the box, which the runtime found within one allocation, and the
@@ -72,7 +72,7 @@ impl Level {
 
     /// # Safety
     /// A texel whose channels have the type `T` lies at `address`.
-    #[inline]
+    #[inline(always)]
     unsafe fn channels<T>(&self, address: u64, widen: impl Fn(T) -> u32) -> [u32; 4] {
         let first = address as *const T;
         // SAFETY: the caller's promise.

@@ -1,12 +1,14 @@
 //! Addressing and filtering, as a GPU's texture unit does them: in fixed point, with eight bits
 //! for a position between two texels.
 
-use warpnest_runtime::{Component, Sampling, Source};
+use warpnest_runtime::{Array, Component, Sampling, Source};
 
 use super::level::Level;
 
 const FRACTION_BITS: u32 = 8;
 const ONE: i32 = 1 << FRACTION_BITS;
+/// A normalized coordinate is cut to 21 bits of fraction before it is scaled.
+const NORMALIZED_STEPS: f64 = (1 << 21) as f64;
 
 pub struct Sampler {
     /// Where the program has the texels.
@@ -15,9 +17,16 @@ pub struct Sampler {
     /// How many coordinates count.
     pub axes: usize,
     sampling: Sampling,
-    /// What an integer is divided by, if it is read as a float.
-    range: Option<f32>,
+    ranges: Option<Ranges>,
     border: [u32; 4],
+}
+
+/// The integers that stand for 1.0, where integers are read as floats.
+#[derive(Clone, Copy)]
+struct Ranges {
+    stored: f32,
+    /// The filter works in 16 bits.
+    filtered: f32,
 }
 
 /// One thread's look-up.
@@ -28,16 +37,38 @@ pub struct Request<T> {
     pub offsets: [i8; 3],
 }
 
+impl Ranges {
+    fn of(component: Component) -> Option<Self> {
+        let (stored, filtered) = match component {
+            Component::U8 => (u8::MAX.into(), u16::MAX.into()),
+            Component::U16 => (u16::MAX.into(), u16::MAX.into()),
+            Component::S8 => (i8::MAX.into(), i16::MAX.into()),
+            Component::S16 => (i16::MAX.into(), i16::MAX.into()),
+            _ => return None,
+        };
+        Some(Self { stored, filtered })
+    }
+}
+
 impl Sampler {
     pub fn new(source: &Source, sampling: &Sampling, distance: u64) -> Self {
         let mut sampling = *sampling;
         let axes = match source {
-            Source::Array(array) => array
-                .size
-                .iter()
-                .take(3 - usize::from(array.has_layers()))
-                .filter(|&&count| count != 0)
-                .count(),
+            Source::Array(array) if array.has_layers() => {
+                if array.size[1] == 0 {
+                    1
+                } else {
+                    2
+                }
+            }
+            // A plain array of one dimension is a single row, and a filter sees the border beside it.
+            Source::Array(array) => {
+                if array.size[2] == 0 {
+                    2
+                } else {
+                    3
+                }
+            }
             Source::Pitched { .. } => 2,
             Source::Linear { .. } => {
                 sampling =
@@ -53,16 +84,20 @@ impl Sampler {
                 *mode = Sampling::CLAMP;
             }
         }
-        let range = match source.format().component {
-            _ if sampling.normalizes_texels == 0 => None,
-            Component::U8 => Some(u8::MAX.into()),
-            Component::U16 => Some(u16::MAX.into()),
-            Component::S8 => Some(i8::MAX.into()),
-            Component::S16 => Some(i16::MAX.into()),
-            _ => None,
-        };
-        let (levels, border) = (Level::all(source, distance), sampling.border.map(f32::to_bits));
-        Self { address: source.address(), levels, axes, sampling, range, border }
+        if matches!(source, Source::Array(array) if array.flags & Array::CUBEMAP != 0) {
+            sampling.normalized_coordinates = 1;
+        }
+        let format = source.format();
+        let ranges = Ranges::of(format.component).filter(|_| sampling.normalizes_texels != 0);
+        // The border is a texel like any other.
+        let mut border = sampling.border.map(|own| {
+            ranges
+                .map_or(own, |ranges| quantize(own.clamp(-1.0, 1.0).into(), ranges.stored))
+                .to_bits()
+        });
+        border[format.channels as usize..].fill(0);
+        let levels = Level::all(source, distance);
+        Self { address: source.address(), levels, axes, sampling, ranges, border }
     }
 
     pub fn level(&self, index: i32) -> &Level {
@@ -72,9 +107,14 @@ impl Sampler {
     /// The texel at an index.
     #[inline]
     pub fn fetch(&self, request: Request<i32>, level: i32) -> [u32; 4] {
-        let index =
+        let [x, y, z] =
             [0, 1, 2].map(|axis| request.point[axis].wrapping_add(request.offsets[axis].into()));
-        self.texel(self.level(level), index, request.layer)
+        let level = self.level(level);
+        match self.axes {
+            1 => self.texel(level, [x], request.layer),
+            2 => self.texel(level, [x, y], request.layer),
+            _ => self.texel(level, [x, y, z], request.layer),
+        }
     }
 
     #[inline]
@@ -83,70 +123,96 @@ impl Sampler {
             return self.sample_level(only, request);
         }
         let Sampling { level_bias, least_level, greatest_level, level_filter, .. } = self.sampling;
-        let level = ((level + level_bias).min(greatest_level).max(least_level) * ONE as f32) as i32;
+        let level = (level + level_bias).min(greatest_level).max(least_level);
+        let level = (level * ONE as f32 + 0.5) as i32;
         let at = |level: i32| self.sample_level(self.level(level >> FRACTION_BITS), request);
         if level_filter != Sampling::LINEAR {
             return at(level.saturating_add(ONE / 2));
         }
         let share = level % ONE;
-        blend([(at(level), ONE - share), (at(level.saturating_add(ONE)), share)].into_iter())
+        self.blend([(at(level), ONE - share), (at(level.saturating_add(ONE)), share)].into_iter())
     }
 
     /// One channel of the four texels that a linear filter would blend.
     pub fn gather(&self, request: Request<f32>, channel: usize) -> [u32; 4] {
         let level = &self.levels[0];
-        let [x, y, _] = self.between(level, request).map(|position| position >> FRACTION_BITS);
-        [[0, 1], [1, 1], [1, 0], [0, 0]].map(|[right, down]| {
-            self.texel(level, [x + right, y + down, 0], request.layer)[channel]
-        })
+        let [x, y] = self.in_texels(level, request).map(|own| between(own) >> FRACTION_BITS);
+        [[0, 1], [1, 1], [1, 0], [0, 0]]
+            .map(|[right, down]| self.texel(level, [x + right, y + down], request.layer)[channel])
     }
 
-    #[inline]
+    #[inline(always)]
     fn sample_level(&self, level: &Level, request: Request<f32>) -> [u32; 4] {
-        if self.sampling.filter != Sampling::LINEAR {
-            let index = self.in_texels(level, request).map(floor);
-            return self.texel(level, index, request.layer);
+        match self.axes {
+            1 => self.filter::<1>(level, request),
+            2 => self.filter::<2>(level, request),
+            _ => self.filter::<3>(level, request),
         }
-        let position = self.between(level, request);
-        let weights = corner_weights(position.map(|own| own & (ONE - 1)));
-        let corners = weights.into_iter().enumerate().filter(|&(_, weight)| weight != 0);
-        blend(corners.map(|(corner, weight)| {
-            let index = [0, 1, 2]
-                .map(|axis| (position[axis] >> FRACTION_BITS) + (corner as i32 >> axis & 1));
-            (self.texel(level, index, request.layer), weight)
+    }
+
+    #[inline(always)]
+    fn filter<const AXES: usize>(&self, level: &Level, request: Request<f32>) -> [u32; 4] {
+        let position = self.in_texels::<AXES>(level, request);
+        if self.sampling.filter != Sampling::LINEAR {
+            return self.texel(level, position.map(|own| floor(own) as i32), request.layer);
+        }
+        let position: [i32; AXES] = std::array::from_fn(|axis| {
+            let (own, last) = (position[axis], f64::from(level.counts[axis]) - 0.5);
+            let clamps = self.sampling.address_modes[axis] == Sampling::CLAMP;
+            between(if clamps { own.clamp(0.5, last) } else { own })
+        });
+        let (first, fractions) =
+            (position.map(|own| own >> FRACTION_BITS), position.map(|own| own & (ONE - 1)));
+        if fractions == [0; AXES] {
+            return self.texel(level, first, request.layer);
+        }
+        self.blend((0..1 << AXES).map(|corner| {
+            let steps: [i32; AXES] = std::array::from_fn(|axis| corner >> axis & 1);
+            let index: [i32; AXES] = std::array::from_fn(|axis| first[axis] + steps[axis]);
+            (self.texel(level, index, request.layer), weight(steps, fractions))
         }))
     }
 
-    #[inline]
-    fn in_texels(&self, level: &Level, request: Request<f32>) -> [f64; 3] {
+    #[inline(always)]
+    fn blend(&self, texels: impl Iterator<Item = ([u32; 4], i32)>) -> [u32; 4] {
+        // A texel of no weight is left out, even if it is infinite.
+        let sums =
+            texels.filter(|&(_, weight)| weight != 0).fold([0.0; 4], |sums, (texel, weight)| {
+                let share = f64::from(weight) / f64::from(ONE);
+                std::array::from_fn(|own| sums[own] + f64::from(f32::from_bits(texel[own])) * share)
+            });
+        let blended = match self.ranges {
+            Some(Ranges { filtered, .. }) => sums.map(|sum| quantize(sum, filtered)),
+            None => sums.map(|sum| sum as f32),
+        };
+        blended.map(f32::to_bits)
+    }
+
+    #[inline(always)]
+    fn in_texels<const AXES: usize>(&self, level: &Level, request: Request<f32>) -> [f64; AXES] {
         std::array::from_fn(|axis| {
-            let scale =
-                if self.sampling.normalized_coordinates != 0 { level.counts[axis] } else { 1 };
-            f64::from(request.point[axis]) * f64::from(scale) + f64::from(request.offsets[axis])
+            let own = f64::from(request.point[axis]);
+            let own = if own.is_nan() { 0.0 } else { own };
+            let position = match self.sampling.normalized_coordinates {
+                0 => own,
+                _ => {
+                    floor(own * NORMALIZED_STEPS) / NORMALIZED_STEPS * f64::from(level.counts[axis])
+                }
+            };
+            position + f64::from(request.offsets[axis])
         })
     }
 
-    /// The position in fixed point, counted from the middle of the first texel.
-    #[inline]
-    fn between(&self, level: &Level, request: Request<f32>) -> [i32; 3] {
-        let position = self.in_texels(level, request);
-        let fixed = |axis: usize| floor((position[axis] - 0.5) * f64::from(ONE) + 0.5);
-        std::array::from_fn(|axis| if axis < self.axes { fixed(axis) } else { 0 })
-    }
-
     /// Reads a texel at any index, as the address modes and the read mode say.
-    #[inline]
-    fn texel(&self, level: &Level, mut index: [i32; 3], layer: u32) -> [u32; 4] {
-        for (axis, own) in index.iter_mut().enumerate() {
-            let count = level.counts[axis];
-            *own = match axis < self.axes {
-                true => bring_inside(*own, count, self.sampling.address_modes[axis]),
-                false => layer.min(count as u32 - 1) as i32,
-            };
-        }
+    #[inline(always)]
+    fn texel<const AXES: usize>(&self, level: &Level, index: [i32; AXES], layer: u32) -> [u32; 4] {
+        let index = std::array::from_fn(|axis| match index.get(axis) {
+            Some(&own) => bring_inside(own, level.counts[axis], self.sampling.address_modes[axis]),
+            None => layer.min(level.counts[axis] as u32 - 1) as i32,
+        });
         let Some(channels) = level.read(index) else { return self.border };
-        let Some(range) = self.range else { return channels };
-        let mut fractions = channels.map(|own| (own as i32 as f32 / range).max(-1.0));
+        let Some(Ranges { stored, .. }) = self.ranges else { return channels };
+        let mut fractions = channels.map(|own| (own as i32 as f32 / stored).max(-1.0));
         if self.sampling.srgb != 0 && level.format.component == Component::U8 {
             fractions[..3].iter_mut().for_each(|own| *own = linear_light(*own));
         }
@@ -154,11 +220,11 @@ impl Sampler {
     }
 }
 
-/// Saturates, and takes a NaN as zero. `f64::floor` is a call on plain x86-64.
+/// `f64::floor` is a call on plain x86-64.
 #[inline]
-fn floor(number: f64) -> i32 {
-    let truncated = number as i32;
-    truncated.saturating_sub((f64::from(truncated) > number).into())
+fn floor(number: f64) -> f64 {
+    let truncated = number as i64 as f64;
+    if truncated > number { truncated - 1.0 } else { truncated }
 }
 
 /// An index outside the texture stays there if the border is to be seen.
@@ -176,27 +242,27 @@ fn bring_inside(index: i32, count: i32, mode: u32) -> i32 {
     }
 }
 
-/// The weights of a cell's corners, which sum to [`ONE`]; bit 0 of a corner's index is its x.
+/// A position in fixed point, counted from the middle of the first texel.
 #[inline]
-fn corner_weights([x, y, z]: [i32; 3]) -> [i32; 8] {
-    let split = |weight: i32, fraction: i32| {
-        let far = (weight * fraction + ONE / 2) >> FRACTION_BITS;
-        [weight - far, far]
-    };
-    std::array::from_fn(|corner| {
-        let slice = split(ONE, z)[corner >> 2];
-        split(split(slice, x)[corner & 1], y)[corner >> 1 & 1]
+fn between(position: f64) -> i32 {
+    floor((position - 0.5) * f64::from(ONE) + 0.5) as i32
+}
+
+/// The weight of the corner that lies `steps` from a cell's first. A cell's weights sum to [`ONE`].
+#[inline(always)]
+fn weight<const AXES: usize>(steps: [i32; AXES], fractions: [i32; AXES]) -> i32 {
+    // Each axis splits the weight so far in two. One side is rounded, and the other has the rest.
+    [2, 0, 1].into_iter().filter(|&axis| axis < AXES).fold(ONE, |whole, axis| {
+        let rounded_side = if axis == 1 { steps[0] } else { 1 };
+        let share = if rounded_side == 1 { fractions[axis] } else { ONE - fractions[axis] };
+        let rounded = (whole * share + ONE / 2) >> FRACTION_BITS;
+        if steps[axis] == rounded_side { rounded } else { whole - rounded }
     })
 }
 
-#[inline]
-fn blend(texels: impl Iterator<Item = ([u32; 4], i32)>) -> [u32; 4] {
-    let sums = texels.fold([0.0; 4], |sums: [f64; 4], (texel, weight)| {
-        std::array::from_fn(|own| {
-            sums[own] + f64::from(f32::from_bits(texel[own])) * f64::from(weight)
-        })
-    });
-    sums.map(|sum| ((sum / f64::from(ONE)) as f32).to_bits())
+/// The nearest of `range` steps between zero and one.
+fn quantize(fraction: f64, range: f32) -> f32 {
+    floor(fraction * f64::from(range) + 0.5) as f32 / range
 }
 
 /// Decodes sRGB.

@@ -28,10 +28,16 @@ fn extend<'e>(value: Term<'e>, count: Term<'e>, signed: bool) -> Term<'e> {
     (value << unused).shift_right(unused, true)
 }
 
+/// A field's position or length. PTX allows up to 255; beyond that this does what a GPU does.
+fn field_count<'e>(instruction: &Instruction<'e>, index: usize) -> Option<Term<'e>> {
+    let limit = if instruction.ty()?.bits == 64 { IntOp::MinU } else { IntOp::And };
+    Some(instruction.word(index)?.int(limit, 0xff))
+}
+
 /// `bfe`
 pub(super) fn extract(instruction: &Instruction) -> Option<()> {
     let ty = instruction.ty()?;
-    let (position, length) = (instruction.word(2)? & 0xff, instruction.word(3)? & 0xff);
+    let (position, length) = (field_count(instruction, 2)?, field_count(instruction, 3)?);
     let shifted = instruction.source(1, ty.whole())?.shift_right(position, ty.is_signed());
     instruction.set(extend(shifted, length, ty.is_signed()))
 }
@@ -39,7 +45,7 @@ pub(super) fn extract(instruction: &Instruction) -> Option<()> {
 /// `bfi`
 pub(super) fn insert(instruction: &Instruction) -> Option<()> {
     let ty = instruction.ty()?.whole();
-    let (position, length) = (instruction.word(3)? & 0xff, instruction.word(4)? & 0xff);
+    let (position, length) = (field_count(instruction, 3)?, field_count(instruction, 4)?);
     let (field, base) = (instruction.source(1, ty)?, instruction.source(2, ty)?);
     instruction.set(base.blend(field << position, low_mask(length, ty) << position))
 }

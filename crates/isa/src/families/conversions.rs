@@ -3,6 +3,7 @@
 use warpnest_ir::{Cast, IntOp, Type};
 
 use super::floats::Mode;
+use crate::canonicalize_nans::CANONICAL;
 use crate::data_type::DataType;
 use crate::float::{Format, Rounding};
 use crate::instruction::Instruction;
@@ -29,10 +30,10 @@ fn convert_element<'e>(
     from: DataType,
     to: DataType,
 ) -> Option<Term<'e>> {
-    // In a conversion, `.ftz` concerns only the side that is `.f32`.
+    // In a conversion, `.ftz` concerns only the side that is `.f32`, and not if the other is 16 bits.
     let mode = |format| {
         let mut mode = Mode::new(instruction, format);
-        mode.flushes &= format == Format::F32;
+        mode.flushes &= format == Format::F32 && (to.bits > 16 || to.format().is_none());
         mode
     };
     let Some(format) = from.format() else {
@@ -47,6 +48,9 @@ fn convert_element<'e>(
         });
     };
     let mut number = mode(format).input(source);
+    if mode(format).flushes {
+        number = number.unless(number.is_nan(), CANONICAL);
+    }
     if let Some(whole) = instruction.choice(&Rounding::WHOLE_MODIFIERS) {
         number = number.float(whole);
     }
@@ -58,10 +62,19 @@ fn convert_element<'e>(
     let result = if format == Format::Tf32 && instruction.has("rna") {
         ((number.bits() + 0x1000).unless(!number.abs().less(f64::INFINITY), number.bits()))
             & !0x1fff
+    } else if from.bits == 64 && to.bits == 16 && !instruction.native.has("sat") {
+        mode(format).output(number).unless(number.is_nan(), shorten_nan(number, format))
     } else {
         mode(format).output(number)
     };
     Some(if instruction.has("satfinite") { make_finite(result, number, format) } else { result })
+}
+
+/// An `F64` NaN in a 16-bit format: quiet, with its sign and the start of its payload.
+fn shorten_nan(nan: Term<'_>, to: Format) -> Term<'_> {
+    let payload = nan.bits() >> (Format::F64.fraction_bits() - to.fraction_bits());
+    let quiet = 1 << (to.fraction_bits() - 1);
+    (payload.blend(nan.bits() >> 48, 0x8000) | quiet).to(Type::I16)
 }
 
 /// Fills the value that holds an 8-bit integer.
@@ -113,11 +126,11 @@ fn make_finite<'e>(result: Term<'e>, exact: Term<'e>, format: Format) -> Term<'e
     match format {
         Format::Small(_) => result,
         Format::Scale => result.min(0xfe).unless(exact.is_nan(), result),
-        _ => {
-            let last_place = if format == Format::Tf32 { 0x2000 } else { 1 };
-            let is_infinite = (result ^ result.sign_bit()).equals(format.infinity());
-            result.unless(is_infinite & !exact.is_nan(), result - last_place)
+        // A NaN loses a last place too.
+        Format::Tf32 => {
+            result.unless(!result.to(Type::F32).abs().less(f64::INFINITY), result - 0x2000)
         }
+        _ => result.unless((result ^ result.sign_bit()).equals(format.infinity()), result - 1),
     }
 }
 

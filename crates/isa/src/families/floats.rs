@@ -36,6 +36,17 @@ impl<'i, 'e> Mode<'i, 'e> {
         flushed
     }
 
+    /// A GPU flushes what would be tiny if the exponent had no limit, even where rounding at the
+    /// precision of a denormal would reach the least normal number. `twice` the result tells.
+    fn flush_if_tiny(&self, result: Term<'e>, twice: Term<'e>) -> Term<'e> {
+        let rounded = self.format.narrow(twice, self.rounding).bits();
+        let twice_least_normal = 2u64 << self.format.fraction_bits();
+        let is_tiny = rounded.field(0, self.format.bits() - 1, false).below(twice_least_normal);
+        let flushed = result.unless(is_tiny, result.sign_bit().to(result.ty()));
+        self.instruction.shared.flushed.borrow_mut().insert(flushed.value);
+        flushed
+    }
+
     /// Rounds a result to the format, and applies `.sat`, `.relu` and `.ftz`.
     pub fn output(&self, mut result: Term<'e>) -> Term<'e> {
         let saturates = self.instruction.has("sat");
@@ -130,11 +141,12 @@ fn elementwise<'e>(
     })
 }
 
-pub(super) fn arithmetic(instruction: &Instruction) -> Option<()> {
+pub(super) fn arithmetic<'e>(instruction: &Instruction<'e>) -> Option<()> {
     let is_approximate = instruction.has("approx");
     // IEEE division is within what `.full` allows.
     instruction.has("full");
-    elementwise(instruction, |mode, operands| {
+    let scales = matches!(instruction.opcode(), "mul" | "fma" | "mad" | "div") && !is_approximate;
+    let compute = |mode: &Mode<'_, 'e>, operands: &[Term<'e>]| {
         Some(match (instruction.opcode(), operands) {
             ("add", &[a, b]) => mode.sum(a, b),
             ("sub", &[a, b]) => mode.sum(a, -b),
@@ -151,6 +163,15 @@ pub(super) fn arithmetic(instruction: &Instruction) -> Option<()> {
             ("abs", &[a]) => a.abs(),
             _ => return None,
         })
+    };
+    elementwise(instruction, |mode, operands| {
+        let result = compute(mode, operands)?;
+        if !(scales && mode.flushes) {
+            return Some(result);
+        }
+        let double = |(index, &own): (usize, &Term<'e>)| if index == 1 { own } else { own + own };
+        let doubled: Vec<_> = operands.iter().enumerate().map(double).collect();
+        Some(mode.flush_if_tiny(result, compute(mode, &doubled)?))
     })
 }
 

@@ -43,7 +43,7 @@ const FLOAT_ARITHMETIC: Family = Family {
     name: "Floating-point arithmetic",
     limits: "approximate forms may differ in their last bits; no `.oob`",
     rows: &[
-        ("add sub mul fma mad div sqrt neg abs", floats::arithmetic),
+        ("add sub mul fma mad div sqrt neg abs", |instruction| floats::arithmetic(instruction)),
         ("min max", floats::extreme),
         ("rcp rsqrt", |instruction| floats::reciprocal(instruction)),
         ("ex2", floats::exponential),

@@ -96,10 +96,12 @@ pub(super) fn multiply_add(instruction: &Instruction) -> Option<()> {
     let [_, a_type, b_type] = types(instruction)?;
     let to = if a_type.is_signed() { a_type } else { b_type };
     let (a, b) = (scalar_source(instruction, 1, a_type)?, scalar_source(instruction, 2, b_type)?);
-    let sum = a * b + scalar_source(instruction, 3, to)? + u32::from(instruction.has("po"));
+    // A GPU takes every whole word as signed, whatever the manual says.
+    let wide = DataType { kind: Kind::Signed, bits: 64, packed: false };
+    let [a, b] = [a, b].map(|own| own.field(0, 32, true));
+    let sum = a * b + scalar_source(instruction, 3, wide)? + u32::from(instruction.has("po"));
     let scale = instruction.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0);
-    let scaled = sum.shift_right(scale, to.is_signed());
-    let wide = DataType { bits: 64, ..to };
+    let scaled = sum.shift_right(scale, true);
     instruction.set(if instruction.has("sat") { saturate(scaled, wide, to) } else { scaled })
 }
 

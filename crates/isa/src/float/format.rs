@@ -73,6 +73,11 @@ impl Format {
         }
     }
 
+    /// In the formats of 16 bits and more.
+    pub fn fraction_bits(self) -> u32 {
+        self.infinity().trailing_zeros()
+    }
+
     /// The bits of 1.0, in the formats of 16 bits and more: half the greatest exponent.
     pub fn one(self) -> u64 {
         (self.infinity() >> 1) & self.infinity()

@@ -75,7 +75,7 @@ impl Default for Arrays {
 }
 
 impl Runtime {
-    /// `levels` makes it mipmapped. A width of zero gives a null handle.
+    /// `levels` makes it mipmapped.
     pub fn create_array(
         &self,
         format: ChannelFormat,
@@ -84,7 +84,7 @@ impl Runtime {
         levels: Option<u32>,
     ) -> Outcome<u64> {
         if size[0] == 0 {
-            return Ok(0);
+            return Err(Failure::invalid("the array's width is zero"));
         }
         if flags & UNMAPPED != 0 {
             return Err(Failure::unsupported("it lacks sparse arrays and deferred mapping"));

@@ -108,8 +108,11 @@ impl Runtime {
             Resource::LINEAR => {
                 let format = resource.format.parse()?;
                 check_at_most("texels", width / format.bytes(), self.widest_linear_texture())?;
-                self.check_texels(address, width)?;
-                Ok(Source::Linear { address, format, bytes: width })
+                // The size may be overstated; what lies past the allocation reads as zero.
+                let bytes =
+                    self.allocation_at(address).map_or(width, |own| width.min(own.end() - address));
+                self.check_texels(address, bytes)?;
+                Ok(Source::Linear { address, format, bytes })
             }
             Resource::PITCHED => {
                 let format = resource.format.parse()?;
@@ -125,8 +128,7 @@ impl Runtime {
         let limit = |attribute| u64::from(self.context.model.get(attribute));
         check_at_most("bytes in a pitch", pitch, limit(Attribute::MAX_TEXTURE_2D_LINEAR_PITCH))?;
         check_at_most("rows", height, limit(Attribute::MAX_TEXTURE_2D_LINEAR_HEIGHT))?;
-        let widest = limit(Attribute::MAX_TEXTURE_2D_LINEAR_WIDTH).min(pitch / format.bytes());
-        check_at_most("texels in a row", width, widest)?;
+        check_at_most("texels in a row", width, limit(Attribute::MAX_TEXTURE_2D_LINEAR_WIDTH))?;
         check_multiple("pitch", pitch, limit(Attribute::TEXTURE_PITCH_ALIGNMENT))?;
         if width == 0 || height == 0 {
             return Err(Failure::invalid("the texture has no texels"));

@@ -41,7 +41,7 @@ pub enum Incident {
     BadAccess(Box<BadAccess>),
     /// A fault that no memory check explained first. Fatal.
     Fault { fault: HardwareFault, address: Option<u64> },
-    /// Fatal.
+    /// Fatal if it has an [`error`](TextureFault::error).
     Texture(TextureFault),
     /// No thread can go on. Each entry is one thread of a group, the group's size, and where it
     /// waits, such as "a barrier". The grid's other blocks may have had no room to start. Fatal.
@@ -95,7 +95,7 @@ impl Context {
             Incident::Trap | Incident::RunawayLaunches { .. } => self.fail(Error::LAUNCH_FAILURE),
             Incident::BadAccess(access) if let Some(error) = access.error() => self.fail(error),
             Incident::Fault { fault, .. } => self.fail(fault.error()),
-            Incident::Texture(fault) => self.fail(fault.error()),
+            Incident::Texture(fault) if let Some(error) = fault.error() => self.fail(error),
             Incident::Deadlock { .. } => self.fail(Error::LAUNCH_TIMEOUT),
             Incident::PendingLaunches { peak } => {
                 self.timeline.iter().for_each(|timeline| timeline.note_worst_case(peak));

@@ -20,10 +20,12 @@ pub enum TextureFault {
 const X_IN_BYTES: &str = "a surface's x counts bytes: multiply it by the size of the texel";
 
 impl TextureFault {
-    pub(super) fn error(&self) -> Error {
+    /// The sticky error. `None` if a GPU misses the fault; the instruction then gives zeros.
+    pub fn error(&self) -> Option<Error> {
         match self {
-            Self::Misaligned { .. } => Error::MISALIGNED_ADDRESS,
-            _ => Error::ILLEGAL_ADDRESS,
+            Self::NoObject { handle: 0 } | Self::Freed(_) => None,
+            Self::NoObject { .. } | Self::Outside { .. } => Some(Error::ILLEGAL_ADDRESS),
+            Self::Misaligned { .. } => Some(Error::MISALIGNED_ADDRESS),
         }
     }
 
@@ -67,6 +69,6 @@ impl TextureFault {
                     .help(X_IN_BYTES)
             }
         };
-        finding.note(sticky_note(self.error()))
+        self.error().map(sticky_note).into_iter().fold(finding, Finding::note)
     }
 }
