@@ -2,6 +2,7 @@
 // and sorts what is ready into the steps of the next wave, which it tells the host.
 #pragma once
 
+#include "trace.cuh"
 #include "worker.cuh"
 
 constexpr u32 ENTRY_BITS = 22;
@@ -43,7 +44,7 @@ struct Bookkeeper {
   bool is_limited;
 
   INLINE bool count_down(Ref record, u32 weight, Node &node) {
-    node = at(record);
+    node = load_node(record);
     u64 change = weight * ONE_WEIGHT - 1;
     // A count of one is the caller's own, so no other thread can be here.
     if (u32(node.tally) != 1) {
@@ -65,8 +66,10 @@ INLINE Class &class_at(u32 index) { return kernel_entry(index / CLASSES).classes
 INLINE void retire(const Crew &crew, const Advance &advance, u32 first, u32 count) {
   Scheduler &state = scheduler();
   Bookkeeper keeper{advance.limits.pending != ~0ull || advance.limits.nesting != ~0u};
+  u64 now = advance.traces ? nanoseconds() : 0;
   crew.for_each(count, [&](u32 index) {
     Entry entry = state.entries[first + index];
+    if (advance.traces && at(entry.record).kind == LAUNCH) send_span(entry.record, state.wave_started, now);
     if (entry.record && (at(entry.record).kind != AWAIT || may_pass(entry.record)))
       release(keeper, entry.record, entry.blocks ? 0 : entry.first_block);
   });
@@ -74,7 +77,7 @@ INLINE void retire(const Crew &crew, const Advance &advance, u32 first, u32 coun
   for (u32 index = threadIdx.x; index < state.active_count; index += blockDim.x)
     class_at(state.active[index]) = {};
   __syncthreads();
-  if (threadIdx.x == 0) state.active_count = state.launchers = 0;
+  if (threadIdx.x == 0) state.active_count = state.may_launch = state.has_followers = 0;
 }
 
 // A warp copies each launch from the host's memory. Its owner is a root, which is a copy of its
@@ -113,26 +116,34 @@ INLINE Placement join_class(u32 index, u32 blocks, u32 threads, u32 shared_bytes
   return {position, index, blocks};
 }
 
+INLINE void raise(u32 &flag, bool holds) {
+  if (holds && !flag) flag = 1;
+}
+
+// Whether anything is likely to become ready when the record is complete.
+INLINE bool has_followers(const Node &node) {
+  if (node.next || node.kind != LAUNCH) return true;
+  const Launch &owner = at<Launch>(node.owner);
+  return owner.node.kind == BLOCK || (owner.node.kind == LAUNCH && (owner.node.next || owner.first_tail));
+}
+
 INLINE Placement classify(Ref record, u32 ready_count) {
-  const Node node = at(record);
+  const Node node = load_node(record);
+  if (ready_count <= ADVANCE_THREADS) raise(scheduler().has_followers, has_followers(node));
   if (node.kind != LAUNCH && node.kind != RESUMING_BLOCK)
     return {Peers::with().claim(scheduler().markers.value, 1u), NO_CLASS, 1};
-  const Launch &grid = at<Launch>(node.kind == LAUNCH ? record : node.owner);
-  const KernelEntry &kernel = kernel_entry(grid.shape.kernel);
-  u32 blocks = node.kind == LAUNCH ? volume(grid_dim(grid.shape)) : 1;
-  u32 threads = volume(block_dim(grid.shape)), shared_bytes = grid.shared_bytes;
-  u32 size_class = 32 - __clz(threads - 1);
-
-  bool launches = kernel.traits & LAUNCHER;
-  bool leads_chain = (node.next && !(node.next & COUNTED)) || (launches && kernel.slow_runs < SLOW_RUNS);
-  if (ready_count <= MOST_WORKERS && leads_chain && suits_worker(grid, kernel)) {
-    size_class = RESIDENT_CLASS;
-    blocks = 1;
-    threads = max(threads, kernel.worker_threads);
-    shared_bytes = max(shared_bytes, kernel.worker_shared_bytes);
+  Candidate grid = Candidate::of(node.kind == LAUNCH ? record : node.owner);
+  bool launches = grid.traits & LAUNCHER;
+  bool leads_chain = int(node.next) > 0 || (launches && !grid.is_slow);
+  bool is_resident = ready_count <= MOST_WORKERS && leads_chain && grid.suits_worker();
+  raise(scheduler().may_launch, launches || is_resident);
+  u32 size_class = is_resident ? RESIDENT_CLASS : 32 - __clz(grid.threads - 1);
+  if (is_resident) {
+    grid.threads = max(grid.threads, kernel_entry(grid.kernel).worker_threads);
+    grid.shared_bytes = max(grid.shared_bytes, kernel_entry(grid.kernel).worker_shared_bytes);
   }
-  if ((launches || size_class == RESIDENT_CLASS) && !scheduler().launchers) scheduler().launchers = 1;
-  return join_class(grid.shape.kernel * CLASSES + size_class, blocks, threads, shared_bytes);
+  u32 blocks = is_resident || node.kind != LAUNCH ? 1 : grid.blocks;
+  return join_class(grid.kernel * CLASSES + size_class, blocks, grid.threads, grid.shared_bytes);
 }
 
 // The entries of the active classes before this one.
@@ -153,17 +164,17 @@ INLINE void write_steps(const Plan &plan, u32 round) {
         sums.totals >> ENTRY_BITS, plan.first_entry + entries_before(class_index),
         u32(sums.totals & ENTRY_MASK), class_index / CLASSES, u16(class_index % CLASSES), u16(round),
         sums.threads, sums.shared_bytes};
-    __threadfence_system();
   }
 }
 
-INLINE void publish(Plan plan, u32 sequence) {
+INLINE void publish(Plan plan, const Advance &advance) {
   __syncthreads();
   if (threadIdx.x != 0) return;
   plan.finished = atomicExch(&scheduler().finished, 0);
+  if (advance.traces) plan.time = scheduler().wave_started = nanoseconds();
   global(ENV.mailbox).plan = plan;
   __threadfence_system();
-  post(global(ENV.mailbox).sequence, sequence);
+  post(global(ENV.mailbox).sequence, advance.sequence);
 }
 
 // Grids that launch nothing cannot change what follows them. While a small wave has no others, it
@@ -177,7 +188,7 @@ extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advanc
     state.backed_pages = advance.backed_pages;
   }
   admit(crew, advance);
-  Plan plan{0, 0, advance.first_entry, advance.entries};
+  Plan plan{0, 0, 0, advance.first_entry, advance.entries};
   for (u32 round = 0;; round++) {
     retire(crew, advance, plan.first_entry, plan.entries);
     crew.sync();
@@ -197,14 +208,13 @@ extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advanc
     });
     crew.sync();
 
-    bool goes_on = crew.blocks == 1 && plan.entries && plan.entries <= ADVANCE_THREADS &&
-                   !state.launchers && round + 1 < MOST_ROUNDS &&
-                   plan.steps + state.active_count < MOST_STEPS / 2;
+    bool goes_on = state.has_followers && !state.may_launch && !advance.traces &&
+                   round + 1 < MOST_ROUNDS && plan.steps + state.active_count < MOST_STEPS / 2;
     if (blockIdx.x == 0) {
       write_steps(plan, round);
       plan.steps += state.active_count;
       if (threadIdx.x == 0) state.ready.value = plan.ready, state.markers.value = 0;
-      if (!goes_on) publish(plan, advance.sequence);
+      if (!goes_on) publish(plan, advance);
     }
     crew.for_each(plan.entries, [&](u32 index) {
       auto [position, class_index, blocks] = state.placements[index];

@@ -1,6 +1,8 @@
 // The calling convention of hooks, and small tools.
 #pragma once
 
+#include <cstddef>
+
 #include "layout.cuh"
 
 #define INLINE __device__ __forceinline__
@@ -77,6 +79,8 @@ template <class T, class V> INLINE void post(T &shared, V value) {
   *const_cast<volatile T *>(&shared) = value;
 }
 
+INLINE u64 pair(u32 low, u32 high) { return u64(high) << 32 | low; }
+
 INLINE u32 lane() {
   u32 index;
   asm("mov.u32 %0, %%laneid;" : "=r"(index));
@@ -123,6 +127,9 @@ INLINE u32 meet(bool vote = false) {
                : "=r"(votes)
                : "r"(u32(vote))
                : "memory");
+  // Lanes that meet from different places may all run the copy of one place. ptxas leaves the
+  // result out of a copy that does not use it, and then none of them would get it.
+  if (votes == ~0u) __trap();
   return votes;
 }
 
@@ -133,6 +140,12 @@ INLINE u32 meet(bool vote = false) {
 
 INLINE Shape shape_of(u32 kernel, Dim3 grid, Dim3 block) {
   return {kernel, grid.x, u16(grid.y), u16(grid.z), block.x | block.y << 11 | block.z << 22};
+}
+
+// In one load.
+INLINE Shape load_shape(Ref launch) {
+  uint4 words = at<uint4>(launch + offsetof(Launch, shape) / UNIT_BYTES);
+  return {words.x, words.y, u16(words.z), u16(words.z >> 16), words.w};
 }
 
 INLINE Dim3 grid_dim(Shape shape) { return {shape.grid_x, shape.grid_y, shape.grid_z}; }

@@ -2,79 +2,94 @@
 #pragma once
 
 #include "streams.cuh"
+#include "trace.cuh"
 
 // As `FuncId::address` has them.
 constexpr u64 FIRST_FUNCTION_ADDRESS = 0xf0ull << 48, FUNCTION_ADDRESS_STEP = 16;
 constexpr u32 MOST_PARAMETER_BYTES = 32764;
 // A longer line of descendants is taken for recursion without end.
 constexpr u32 MOST_GENERATIONS = 100'000'000;
-constexpr u32 NO_KERNEL = ~0u;
+// The first entry is for a built-in kernel, which has limits of zero as well.
+constexpr u32 NO_FUNCTION = 0;
 
 struct Config {
   Dim3 grid, block;
   u32 shared_bytes;
 };
 
-INLINE u32 find_kernel(u64 address) {
+// The index of any function of the image. One that is no kernel has limits of zero.
+INLINE u32 find_function(u64 address) {
   u64 offset = address - FIRST_FUNCTION_ADDRESS, index = offset / FUNCTION_ADDRESS_STEP;
-  if (offset % FUNCTION_ADDRESS_STEP || index >= ENV.kernel_count) return NO_KERNEL;
-  u32 kernel = ENV.first_kernel + index;
-  return kernel_entry(kernel).units ? kernel : NO_KERNEL;
+  return offset % FUNCTION_ADDRESS_STEP || index >= ENV.kernel_count ? NO_FUNCTION : ENV.first_kernel + index;
 }
+
+INLINE bool is_kernel(u32 function) { return function != NO_FUNCTION && kernel_entry(function).units; }
 
 INLINE bool is_within(Dim3 extent, Dim3 most) {
   return (extent.x - 1 < most.x) & (extent.y - 1 < most.y) & (extent.z - 1 < most.z);
 }
 
-// Only decides. The host works out the reason, with `LaunchLimits::check`.
-INLINE cudaError_t check_config(const LaunchLimits limits, const Config &config) {
+// These only decide. The host works out the reason, with `LaunchLimits::check`.
+INLINE bool is_valid(const LaunchLimits &limits, const Config &config) {
   Dim3 block = config.block, required = limits.required_block;
   bool is_required = (block.x == required.x) & (block.y == required.y) & (block.z == required.z);
-  bool is_valid = is_within(config.grid, limits.max_grid) & is_within(block, limits.max_block) &
-                  (volume(block) <= limits.max_threads) & (!required.x | is_required) &
-                  (config.shared_bytes <= limits.max_dynamic_shared);
-  if (!is_valid) return cudaErrorInvalidConfiguration;
-  bool has_registers = volume(block) <= limits.max_threads_by_registers;
-  return has_registers ? cudaSuccess : cudaErrorLaunchOutOfResources;
+  return is_within(config.grid, limits.max_grid) & is_within(block, limits.max_block) &
+         (volume(block) <= limits.max_threads) & (!required.x | is_required) &
+         (config.shared_bytes <= limits.max_dynamic_shared);
 }
 
-INLINE u64 pair(u32 low, u32 high) { return u64(high) << 32 | low; }
+INLINE bool is_countable(Dim3 grid) { return u64(grid.x) * grid.y * grid.z >> 32 == 0; }
 
-INLINE Outcome check_launch(const Caller &caller, u32 kernel, const Config &config) {
-  if (kernel == NO_KERNEL) return refuse(caller, NOT_A_KERNEL, cudaErrorInvalidDeviceFunction);
+INLINE bool is_acceptable(u32 kernel, const Config &config) {
+  const LaunchLimits &limits = kernel_entry(kernel).limits;
+  return is_valid(limits, config) & (volume(config.block) <= limits.max_threads_by_registers) &
+         is_countable(config.grid);
+}
+
+COLD cudaError_t refuse_launch(Caller caller, u32 kernel, Config config) {
+  if (!is_kernel(kernel)) return report(caller, NOT_A_KERNEL), cudaErrorInvalidDeviceFunction;
   auto [grid, block, shared_bytes] = config;
-  if (cudaError_t error = check_config(kernel_entry(kernel).limits, config))
-    return refuse(caller, REFUSED_LAUNCH, error,
-                  {pair(kernel - ENV.first_kernel, shared_bytes), pair(grid.x, block.x), pair(grid.y, block.y),
-                   pair(grid.z, block.z)});
-  if (u64(grid.x) * grid.y * grid.z >> 32) return refuse(caller, TOO_MANY_BLOCKS, cudaErrorNotSupported);
-  return status(caller, cudaSuccess);
+  bool has_valid_shape = is_valid(kernel_entry(kernel).limits, config);
+  if (has_valid_shape && !is_countable(grid)) return report(caller, TOO_MANY_BLOCKS), cudaErrorNotSupported;
+  report(caller, REFUSED_LAUNCH,
+         {pair(kernel - ENV.first_kernel, shared_bytes), pair(grid.x, block.x), pair(grid.y, block.y),
+          pair(grid.z, block.z)});
+  return has_valid_shape ? cudaErrorLaunchOutOfResources : cudaErrorInvalidConfiguration;
 }
 
 INLINE u64 *parameters(Ref record) { return reinterpret_cast<u64 *>(&at<Launch>(record) + 1); }
 
-INLINE u32 parameter_words(u32 units) { return (units * UNIT_BYTES - sizeof(Launch)) / sizeof(u64); }
+INLINE u32 trace_units(const Caller &caller) { return caller.is(TRACED) ? TRACE_UNITS : 0; }
+
+INLINE u32 parameter_words(const Caller &caller, u32 units) {
+  return ((units - trace_units(caller)) * UNIT_BYTES - sizeof(Launch)) / sizeof(u64);
+}
+
+INLINE Ref new_buffer(const Caller &caller, u32 parameter_bytes) {
+  return new_node(caller, LAUNCH, units_of(sizeof(Launch) + parameter_bytes) + trace_units(caller));
+}
 
 INLINE void configure(const Caller &caller, Ref record, u32 kernel, const Config &config) {
   const Launch &parent = at<Launch>(caller.launch);
   u32 depth = parent.depth + 1, origin = parent.origin;
   if (depth > MOST_GENERATIONS) fail_for_memory(caller);
   Launch &child = at<Launch>(record);
-  child.shape = shape_of(kernel, config.grid, config.block);
-  auto rest = reinterpret_cast<uint4 *>(&child.shared_bytes);
-  rest[0] = {config.shared_bytes, 0, 0, caller.global_site()};
-  rest[1] = {caller.block, caller.rank, depth, origin};
+  Shape shape = shape_of(kernel, config.grid, config.block);
+  auto rest = reinterpret_cast<uint4 *>(&child.shape);
+  rest[0] = {kernel, shape.grid_x, u32(shape.grid_z) << 16 | shape.grid_y, shape.block};
+  rest[1] = {config.shared_bytes, 0, 0, caller.global_site()};
+  rest[2] = {caller.block, caller.rank, depth, origin};
 }
 
 INLINE Ref new_launch(const Caller &caller, u32 kernel, const Config &config) {
   const KernelEntry &entry = kernel_entry(kernel);
-  u32 units = entry.units;
+  u32 units = entry.units + trace_units(caller);
   Ref record = new_node(caller, LAUNCH, units);
   configure(caller, record, kernel, config);
   // Padding must not tell duplicates apart.
   if (caller.is(DUPLICATES) && entry.traits & UPDATES_IN_PLACE)
 #pragma unroll 1
-    for (u32 word = 0; word < parameter_words(units); word++) parameters(record)[word] = 0;
+    for (u32 word = 0; word < parameter_words(caller, units); word++) parameters(record)[word] = 0;
   return record;
 }
 
@@ -85,7 +100,7 @@ INLINE void look_for_duplicate(const Caller &caller, Ref record) {
   if (threads == 1 || !(kernel_entry(kernel).traits & UPDATES_IN_PLACE)) return;
   u64 hash = (pair(kernel, child.shape.block) * MIX + child.shape.grid_x) * MIX;
 #pragma unroll 1
-  for (u32 word = 0; word < parameter_words(child.node.units); word++)
+  for (u32 word = 0; word < parameter_words(caller, child.node.units); word++)
     hash = ((hash ^ hash >> 29) + parameters(record)[word]) * MIX;
   RecentLaunches &recent = recent_launches(caller);
   u64 signature = (hash ^ hash >> 32) << 10 | caller.rank;
@@ -111,6 +126,7 @@ INLINE Outcome submit(Caller &caller, Ref record, u64 stream) {
     return refusal;
   }
   if (caller.is(DUPLICATES)) look_for_duplicate(caller, record);
+  if (caller.is(TRACED)) begin_trace(record, caller.launch);
   append(caller, record, stream, true);
   return status(caller, cudaSuccess);
 }
@@ -118,9 +134,8 @@ INLINE Outcome submit(Caller &caller, Ref record, u64 stream) {
 INLINE Ref record_of_parameters(const char *buffer) { return ref_of(buffer - sizeof(Launch)); }
 
 HOOK(cudaGetParameterBufferV2)(Caller caller, u64 function, Config config) {
-  u32 kernel = find_kernel(function);
-  if (Outcome refusal = check_launch(caller, kernel, config); refusal.value)
-    return {0, refusal.last_error, refusal.thread_stream};
+  u32 kernel = find_function(function);
+  if (!is_acceptable(kernel, config)) return {0, u32(refuse_launch(caller, kernel, config)), caller.thread_stream};
   return give(caller, reinterpret_cast<u64>(parameters(new_launch(caller, kernel, config))));
 }
 
@@ -131,16 +146,16 @@ HOOK(cudaLaunchDeviceV2)(Caller caller, const char *buffer, u64 stream) {
 
 HOOK(cudaGetParameterBuffer)(Caller caller, u64, u64 bytes) {
   if (bytes > MOST_PARAMETER_BYTES) return {0, cudaErrorInvalidValue, caller.thread_stream};
-  Ref record = new_node(caller, LAUNCH, units_of(sizeof(Launch) + bytes));
+  Ref record = new_buffer(caller, bytes);
   return give(caller, reinterpret_cast<u64>(parameters(record)));
 }
 
 HOOK(cudaLaunchDevice)(Caller caller, u64 function, const char *buffer, Config config, u64 stream) {
-  Ref record = buffer ? record_of_parameters(buffer) : new_node(caller, LAUNCH, units_of(sizeof(Launch)));
-  u32 kernel = find_kernel(function);
-  if (Outcome refusal = check_launch(caller, kernel, config); refusal.value) {
+  Ref record = buffer ? record_of_parameters(buffer) : new_buffer(caller, 0);
+  u32 kernel = find_function(function);
+  if (!is_acceptable(kernel, config)) {
     deallocate(record, at(record).units);
-    return refusal;
+    return status(caller, refuse_launch(caller, kernel, config));
   }
   configure(caller, record, kernel, config);
   return submit(caller, record, stream);

@@ -47,7 +47,8 @@ enum Mode : u32 {
   WAITS = 16,       // may be suspended
   GATED = 32,       // warp operations pass through `warp_gate`
   LIMITED = 64,     // `NestedLimits` are enforced
-  DUPLICATES = 128  // duplicate launches are looked for
+  DUPLICATES = 128, // duplicate launches are looked for
+  TRACED = 256      // launch records end with a `Trace`
 };
 
 enum Topic : u32 {
@@ -70,6 +71,8 @@ enum Topic : u32 {
   HOPELESS_ACCESS,
   BAD_FREE,
 };
+
+enum MessageKind : u32 { PRINTED, SPAN };
 
 enum Kind : u16 { LAUNCH, ROOT, BLOCK, RESUMING_BLOCK, SIGNAL, AWAIT, STREAM, EVENT };
 
@@ -111,6 +114,12 @@ struct Launch {
   u32 launcher_thread;
   u32 depth;
   u32 origin;  // the host's call stack
+};
+
+struct Trace {
+  u64 id, parent;
+  u64 launched;  // on the GPU's clock
+  u64 stream;    // the host's
 };
 
 // A record in the current wave.
@@ -177,9 +186,11 @@ struct Advance {
   u32 first_entry, entries;
   u32 arrivals, arrival_units;
   u32 backed_pages;
+  u32 traces;
 };
 
 struct Plan {
+  u64 time;  // on the GPU's clock, if launches are traced
   u32 steps, finished;
   u32 first_entry, entries;  // what the next advance retires
   u32 retired_early;         // whether some steps count as done before they have run
@@ -210,9 +221,11 @@ struct Scheduler {
   Counter<u64> cursor;
   Counter<u32> ready, markers, live, arrived, generation, last_suspension;
   NestedLimits limits;
+  u64 traced_grids, wave_started;
   u32 portable_weight;
   u32 supplied_pages, used_pages, backed_pages;
-  u32 roots, finished, blamed_site, active_count, launchers;
+  u32 roots, finished, blamed_site, active_count;
+  u32 may_launch, has_followers;  // of the wave that is being planned
   u32 page_order[MOST_PAGES];
   u32 freed_units[MOST_PAGES + 2];
   u32 active[MOST_STEPS];

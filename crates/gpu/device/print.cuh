@@ -8,8 +8,6 @@ constexpr u32 MOST_PRINTF_ARGUMENTS = 32;
 // All the strings of one call must fit in the ring.
 constexpr u32 MOST_STRING_BYTES = MESSAGE_WORDS * sizeof(u64) / (MOST_PRINTF_ARGUMENTS + 4);
 
-enum MessageKind : u32 { PRINTED };
-
 // A message is a word with its kind and length, which is written last, and then its content.
 struct Message {
   u64 start, cursor, end;

@@ -28,9 +28,9 @@ template <class T, class V> INLINE Outcome answer(const Caller &caller, T *resul
 }
 
 HOOK(cudaMalloc)(Caller caller, void **result, u64 bytes) {
-  void *block = result && bytes ? heap_allocate(caller, bytes) : nullptr;
-  Outcome stored = answer(caller, result, block);
-  return block || !bytes || stored.value ? stored : status(caller, cudaErrorMemoryAllocation);
+  if (!result || !bytes) return status(caller, cudaErrorInvalidValue);
+  *result = heap_allocate(caller, bytes);
+  return status(caller, *result ? cudaSuccess : cudaErrorMemoryAllocation);
 }
 
 HOOK(cudaFree)(Caller caller, void *block) {
@@ -66,16 +66,16 @@ HOOK(cudaDeviceGetLimit)(Caller caller, u64 *result, u32 limit) {
 }
 
 HOOK(cudaFuncGetAttributes)(Caller caller, u64 *result, u64 function) {
-  u32 kernel = find_kernel(function);
-  if (kernel == NO_KERNEL) return status(caller, cudaErrorInvalidDeviceFunction);
+  u32 kernel = find_function(function);
+  if (!is_kernel(kernel)) return status(caller, cudaErrorInvalidDeviceFunction);
   if (!result) return status(caller, cudaErrorInvalidValue);
   for (u64 word : kernel_entry(kernel).attributes) *result++ = word;
   return status(caller, cudaSuccess);
 }
 
 INLINE Outcome occupancy(const Caller &caller, u32 *result, u64 function, int threads, u64 shared) {
-  u32 index = find_kernel(function);
-  if (index == NO_KERNEL) return status(caller, cudaErrorInvalidDeviceFunction);
+  u32 index = find_function(function);
+  if (!is_kernel(index)) return status(caller, cudaErrorInvalidDeviceFunction);
   if (threads <= 0) return status(caller, cudaErrorInvalidValue);
   const KernelEntry &kernel = kernel_entry(index);
   if (threads > 1024 || shared > kernel.limits.max_dynamic_shared) return answer(caller, result, 0);

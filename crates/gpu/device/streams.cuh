@@ -18,9 +18,11 @@ INLINE Ref allocate_for(const Caller &caller, u32 units) {
   return record;
 }
 
+// Its tally and its users are 1. The rest is written in two stores.
 INLINE Ref new_node(const Caller &caller, Kind kind, u32 units) {
   Ref record = allocate_for(caller, units);
-  at(record) = {1, caller.owner, 0, 0, kind, u16(units), 0, 1};
+  at<uint4>(record) = {1, 0, caller.owner, 0};
+  at<uint4>(record + 1) = {0, units << 16 | kind, 0, 1};
   return record;
 }
 
@@ -45,48 +47,61 @@ INLINE bool is_stream(const Caller &caller, u64 stream) {
 }
 
 // Makes `record` the last of a list that other threads extend too, and gives the one before it.
-INLINE Ref swap_last(Ref &last, Ref record, bool within_block) {
+INLINE Ref swap_last(const Caller &caller, Ref &last, Ref record, bool within_block) {
+  if (caller.is(RESIDENT) && worker.current.threads == 1) {
+    Ref previous = last;
+    last = record;
+    return previous;
+  }
   // The record's empty link must be written before a successor fills it in.
-  if (within_block) __threadfence_block();
-  else __threadfence();
+  if (within_block || caller.is(RESIDENT)) asm volatile("fence.acq_rel.cta;" ::: "memory");
+  else asm volatile("fence.acq_rel.gpu;" ::: "memory");
   return atomicExch(&last, record);
+}
+
+// `is_counted`: its owner must wait for it.
+INLINE void count_launch(const Caller &caller, bool is_launch, bool is_counted) {
+  if (caller.is(RESIDENT)) {
+    if (is_launch) atomicAdd(&worker.launched.weight, 1);
+    if (is_counted) atomicAdd(&worker.launched.heads, 1);
+    worker.launched.last_site = caller.global_site() + 1;
+    return;
+  }
+  Peers peers = Peers::with(caller.owner << 1 | is_counted);
+  if (!peers.leads()) return;
+  atomicAdd(&at(caller.owner).tally, pair(is_counted, is_launch) * peers.count());
+  at(caller.launch).last_site = caller.global_site() + 1;
 }
 
 // Adds a record to a valid stream.
 INLINE void append(Caller &caller, Ref record, u64 stream, bool is_launch) {
-  Launch &grid = at<Launch>(caller.launch);
   Ref previous = 0, tag = 0;
   if (stream <= LEGACY) {
-    previous = swap_last(implicit_stream(caller), record, true);
+    previous = swap_last(caller, implicit_stream(caller), record, true);
   } else if (stream == PER_THREAD) {
     previous = caller.thread_stream;
     caller.thread_stream = record;
   } else if (stream == TAIL) {
+    Launch &grid = at<Launch>(caller.launch);
     at(record).owner = grid.node.owner;
-    previous = swap_last(grid.last_tail, record, caller.is(RESIDENT));
-    if (!previous) grid.first_tail = record;
+    if (caller.is(RESIDENT)) {
+      previous = swap_last(caller, worker.launched.last_tail, record, true);
+      if (!previous) worker.launched.first_tail = record;
+    } else {
+      previous = swap_last(caller, grid.last_tail, record, false);
+      if (!previous) grid.first_tail = record;
+    }
   } else if (stream != FIRE_AND_FORGET) {
     Handle &named = global(reinterpret_cast<Handle *>(stream));
     if (caller.is(WAITS)) at(record).next = ref_of(&named) | (tag = COUNTED);
-    previous = swap_last(named.target, record, caller.is(RESIDENT));
+    previous = swap_last(caller, named.target, record, false);
     if (tag && !previous) atomicAdd(&named.node.users, 1);
   }
   if (previous) at(previous).next = record | tag;
 
   bool is_ready = !previous && stream != TAIL;
-  u64 tally = is_launch * ONE_WEIGHT + (is_ready || tag);
-  if (caller.is(RESIDENT)) {
-    atomicAdd(&grid.node.tally, tally);
-    grid.node.last_site = caller.global_site() + 1;
-    if (is_ready) keep_in_worker(record);
-    return;
-  }
-  Peers peers = Peers::with(u64(caller.owner) << 1 | u32(tally));
-  if (peers.leads()) {
-    atomicAdd(&at(caller.owner).tally, tally * peers.count());
-    grid.node.last_site = caller.global_site() + 1;
-  }
-  if (is_ready) push_ready(record);
+  count_launch(caller, is_launch, is_ready || tag);
+  if (is_ready) caller.is(RESIDENT) ? keep_in_worker(record) : push_ready(record);
 }
 
 INLINE Outcome create_handle(const Caller &caller, u64 *result, Kind kind) {
@@ -148,7 +163,7 @@ INLINE Outcome record_event(Caller &caller, u64 event, u64 stream) {
   // After a wait the event may still name a signal that has fired.
   if (caller.is(WAITS)) at(signal).users = 2;
   append(caller, signal, stream, false);
-  Ref earlier = swap_last(at<Handle>(handle).target, signal, false);
+  Ref earlier = swap_last(caller, at<Handle>(handle).target, signal, false);
   if (earlier && caller.is(WAITS)) drop(earlier);
   return status(caller, cudaSuccess);
 }

@@ -21,7 +21,15 @@ struct Handle {
   Node node;
   Ref target;   // a stream's last record; the signal of an event or a waiter
   Ref waiters;  // a signal's first; a waiter's next
+  uint4 room;   // so that a worker can read any record as far as a launch's shared bytes
 };
+
+// In two loads.
+INLINE Node load_node(Ref record) {
+  uint4 first = at<uint4>(record), second = at<uint4>(record + 1);
+  return {pair(first.x, first.y), first.z, first.w, second.x, Kind(u16(second.y)),
+          u16(second.y >> 16), second.z, second.w};
+}
 
 INLINE void push_ready(Ref record) {
   global(ENV.ready + Peers::with().claim(scheduler().ready.value, 1u)) = record;

@@ -60,7 +60,7 @@ INLINE Dim3 coordinates(u32 index, Dim3 extent) {
 
 EXPORT Geometry warpnest_geometry(Caller caller) {
   const Launch &launch = at<Launch>(caller.launch);
-  Shape shape = launch.shape;
+  Shape shape = load_shape(caller.launch);
   Dim3 block = block_dim(shape), grid = grid_dim(shape);
   return {coordinates(caller.rank, block), block, coordinates(caller.block, grid), grid,
           launch.shared_bytes};

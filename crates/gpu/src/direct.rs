@@ -46,6 +46,15 @@ struct Entry {
 }
 
 pub fn issue(loader: &'static Loader, on: Stream, command: Command) -> Result {
+    let Some(stopwatch) = &loader.stopwatch else { return perform(loader, on, command) };
+    if let Command::Launch(launch) = &command {
+        // Making its code is no part of a kernel's time. A failure comes again.
+        _ = entry(loader, launch, Parameters::BoundAtLaunch);
+    }
+    stopwatch.time(on, command, |command| perform(loader, on, command))
+}
+
+fn perform(loader: &'static Loader, on: Stream, command: Command) -> Result {
     match command {
         Command::Launch(launch) => self::launch(loader, on, &launch),
         Command::Copy(copy) if Arrays::take_part_in(&copy) => ARRAYS.copy(on, &copy),

@@ -58,6 +58,7 @@ shared! {
     const PACKED_THREADS: u32 = 256;
     const ADVANCE_THREADS: u32 = 1024;
     const RESIDENT_CLASS: u16 = 11;
+    const TRACE_UNITS: usize = 2;
     const CLASSES: usize = 12;
     const GRANULE_BYTES: u64 = 16;
     const MOST_HELD_BACK: usize = 1 << 12;
@@ -82,6 +83,7 @@ shared! {
         GATED = 32,
         LIMITED = 64,
         DUPLICATES = 128,
+        TRACED = 256,
     }
 
     enum topic {
@@ -103,6 +105,11 @@ shared! {
         BAD_ACCESS = 15,
         HOPELESS_ACCESS = 16,
         BAD_FREE = 17,
+    }
+
+    enum message_kind {
+        PRINTED = 0,
+        SPAN = 1,
     }
 
     enum kernel_trait {
@@ -191,10 +198,12 @@ shared! {
         arrivals: u32,
         arrival_units: u32,
         backed_pages: u32,
+        traces: u32,
     }
 
     #[derive(Clone, Copy, Default)]
     struct Plan {
+        time: u64,
         steps: u32,
         finished: u32,
         first_entry: u32,

@@ -22,6 +22,7 @@ mod library;
 mod loader;
 mod services;
 mod streams;
+mod timing;
 mod tools;
 mod waves;
 

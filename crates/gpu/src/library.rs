@@ -30,6 +30,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "streams.cuh",
     "suspend.cuh",
     "team.cuh",
+    "trace.cuh",
     "transfers.cuh",
     "tree.cuh",
     "wave.cuh",

@@ -12,6 +12,7 @@ use crate::driver::module::{Function, Module};
 use crate::driver::{is_sticky, memory, stream};
 use crate::layout::Environment;
 use crate::services::Services;
+use crate::timing::Stopwatch;
 use crate::tools;
 
 /// No thread can have more.
@@ -20,6 +21,7 @@ const MOST_REGISTERS: u32 = 255;
 pub struct Loader {
     pub context: &'static Context,
     pub constants: Constants,
+    pub stopwatch: Option<Stopwatch>,
     services: OnceLock<Result<Services>>,
     stream: Stream,
 }
@@ -129,7 +131,18 @@ impl Variant {
 impl Loader {
     pub fn new(context: &'static Context) -> Result<Self> {
         let stream = stream::create_private()?;
-        Ok(Self { context, constants: Constants::default(), services: OnceLock::new(), stream })
+        let stopwatch = context
+            .timeline
+            .as_ref()
+            .map(|timeline| Stopwatch::new(timeline, stream))
+            .transpose()?;
+        Ok(Self {
+            context,
+            stopwatch,
+            constants: Constants::default(),
+            services: OnceLock::new(),
+            stream,
+        })
     }
 
     /// `None` until a kernel that needs them is loaded.

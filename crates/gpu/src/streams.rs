@@ -10,6 +10,8 @@ use warpnest_runtime::{Command, Error, Event, Launch, Result, Stream, Target};
 use crate::backlog::{self, Backlog, Goal, Item};
 use crate::driver::{is_sticky, stream};
 use crate::loader::Loader;
+use crate::services::TOO_MANY_BLOCKS;
+use crate::timing::Stopwatch;
 use crate::waves::{Root, Waves};
 use crate::{codegen, direct};
 
@@ -118,6 +120,8 @@ impl Streams {
             services.drain_messages();
             services.collect_reports(Duration::ZERO);
         }
+        // After a fault, what was running has no time.
+        _ = self.loader.stopwatch.as_ref().map(Stopwatch::collect);
     }
 
     /// A fault in device code goes to the context, and is no error of the call that met it. Nor is
@@ -148,6 +152,9 @@ impl Streams {
             if launch.cooperative {
                 let reason = "a cooperative launch cannot use the device runtime".to_owned();
                 return Err(codegen::Unsupported::from(reason).into());
+            }
+            if launch.config.grid.volume() > u32::MAX.into() {
+                return Err(codegen::Unsupported::from(TOO_MANY_BLOCKS.to_owned()).into());
             }
             let mut trees = self.trees.lock();
             if trees.is_none() {

@@ -18,6 +18,9 @@ use super::{
 use crate::layout::{self, mode};
 use crate::library::Library;
 
+/// Of the `Progress` that ends a `Turn`.
+const CARRIED_WORDS: usize = 3;
+
 /// A kernel of the program, ready to be made into variants.
 pub struct Member {
     pub kernel: &'static Kernel,
@@ -42,6 +45,7 @@ impl Member {
         let flags = [
             (mode::LAUNCHES, launches(kernel)),
             (mode::WAITS, traits.waits),
+            (mode::TRACED, kernel.image.context.timeline.is_some()),
             (mode::LIMITED, settings.limits != Limits::Lifted),
             (
                 mode::DUPLICATES,
@@ -111,12 +115,13 @@ pub fn worker(members: &[&Member]) -> Result<Code, Unsupported> {
 
     let mut function = Function::default();
     let (entry, head) = (function.entry, function.add_block());
-    let is_first = function.add_param(head, Type::I32);
+    let last_turn: Vec<Value> =
+        (0..CARRIED_WORDS).map(|_| function.add_param(head, Type::I32)).collect();
     let mut builder = Builder::new(&mut function, entry);
-    let [no, yes] = [0, 1].map(|truth| builder.i32(truth));
-    builder.jump(head, &[yes]);
+    let zero = builder.i32(0);
+    builder.jump(head, &[zero; CARRIED_WORDS]);
     builder.block = head;
-    let args = [wave_and_mode(&mut builder, shared_mode), vec![is_first]].concat();
+    let args = [wave_and_mode(&mut builder, shared_mode), last_turn].concat();
     let turn = assembly.call(&mut builder, next_turn, &args);
 
     let mut cases: Vec<(u64, Edge)> = Vec::new();
@@ -133,7 +138,7 @@ pub fn worker(members: &[&Member]) -> Result<Code, Unsupported> {
         builder.block = builder.function.add_block();
         cases.push((member.kernel.id.as_u32().into(), builder.block.into()));
         assembly.call(&mut builder, body, &turn[..CALLER_WORDS]);
-        builder.jump(head, &[no]);
+        builder.jump(head, &turn[CALLER_WORDS + 1..]);
     }
     builder.block = head;
     let (_, last) = cases.pop().expect("a worker has a member");

@@ -2,25 +2,29 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use warpnest_runtime::Output;
 use warpnest_runtime::printf::Arguments;
 
-use crate::layout::{Channel, MESSAGE_WORDS};
+use super::{Services, spans};
+use crate::layout::{MESSAGE_WORDS, message_kind};
 
 /// Takes every complete message at the front of the ring. False if there was none.
-pub fn drain(channel: &Channel, output: &Output) -> bool {
+pub fn drain(services: &Services) -> bool {
+    let channel = services.channel;
     let word = |position: u64| &channel.messages[position as usize % MESSAGE_WORDS];
     let first = channel.consumed_words.load(Relaxed);
     let mut start = first;
     // One turn of the ring holds all that was written before this call.
     while start - first < MESSAGE_WORDS as u64 {
-        let length @ 1.. = u64::from(word(start).load(Acquire) as u32) else { break };
+        let header = word(start).load(Acquire);
+        let (kind, length @ 1..) = ((header >> 32) as u32, u64::from(header as u32)) else { break };
         let take = |position| word(position).swap(0, Relaxed).to_le_bytes();
         let message: Vec<[u8; 8]> = (start..start + length).map(take).collect();
         start += length;
         channel.consumed_words.store(start, Release);
-        if let Some((format, mut call)) = PrintfCall::parse(&message[1..]) {
-            output.printf(format, &mut call);
+        if kind == message_kind::SPAN {
+            spans::record(services, &message[1..]);
+        } else if let Some((format, mut call)) = PrintfCall::parse(&message[1..]) {
+            services.context.output.printf(format, &mut call);
         }
     }
     start != first

@@ -3,6 +3,7 @@
 mod bounds;
 mod messages;
 mod reports;
+mod spans;
 
 use std::mem::offset_of;
 use std::time::Duration;
@@ -15,6 +16,8 @@ use warpnest_runtime::{
 use self::bounds::Tables;
 pub use self::bounds::checked_heap_bytes;
 use self::reports::Reports;
+pub use self::reports::TOO_MANY_BLOCKS;
+use self::spans::Spans;
 use crate::codegen::Site;
 use crate::driver::{memory, stream};
 use crate::layout::{self, ATTRIBUTE_COUNT, Channel, ERROR_COUNT, Environment};
@@ -29,6 +32,7 @@ pub struct Services {
     /// Held while messages are read, which keeps them in order.
     reading: Mutex<()>,
     reports: Mutex<Reports>,
+    pub spans: Spans,
     tables: Mutex<Tables>,
 }
 
@@ -38,9 +42,10 @@ impl Services {
         memory::clear(stream, address, size_of::<layout::Services>() as u64)?;
         // SAFETY: a channel is atomics and cells of integers.
         let channel = unsafe { memory::map_host() }?;
-        let (sites, reading, reports) = Default::default();
+        let (sites, reading, reports, spans) = Default::default();
         let tables = Mutex::new(Tables::new()?);
-        let services = Self { context, channel, address, stream, sites, reading, reports, tables };
+        let services =
+            Self { context, channel, address, stream, sites, reading, reports, spans, tables };
         services.upload_device_facts()?;
         services.upload_error_texts()?;
         services.upload_limits(Limit::ALL.map(|limit| context.limit(limit)))?;
@@ -71,7 +76,7 @@ impl Services {
     /// Passes on what has been printed, without calling the driver. False if there was nothing.
     pub fn drain_messages(&self) -> bool {
         let _reading = self.reading.lock();
-        messages::drain(self.channel, &self.context.output)
+        messages::drain(self)
     }
 
     /// Passes on the reports that are at least this old. Their counts are the more exact, the later

@@ -17,6 +17,9 @@ use crate::codegen::Site;
 use crate::driver::memory;
 use crate::layout::{self, MOST_REPORTS, Occurrences, Report, topic};
 
+pub const TOO_MANY_BLOCKS: &str =
+    "on a GPU, a parent or child grid may have at most 4,294,967,295 blocks";
+
 #[derive(Default)]
 pub struct Reports {
     /// For each report that has been passed on, by its ordinal, how many of its occurrences.
@@ -128,9 +131,7 @@ fn incident(services: &Services, report: &Report, site: &Site, most: u64) -> Opt
         topic::DROPPED_LAUNCH => Incident::DroppedLaunch,
         topic::TOO_DEEP_LAUNCH => Incident::TooDeepLaunch,
         topic::TOO_DEEP_WAIT => Incident::TooDeepWait { depth: low[0] },
-        topic::TOO_MANY_BLOCKS => Incident::Unsupported {
-            reason: "on a GPU, a child grid may have at most 4,294,967,295 blocks".into(),
-        },
+        topic::TOO_MANY_BLOCKS => Incident::Unsupported { reason: TOO_MANY_BLOCKS.into() },
         topic::RUNAWAY_LAUNCHES => Incident::RunawayLaunches { pending: words[0], depth: words[1] },
         topic::WAITED => Incident::Wait,
         topic::DUPLICATE_LAUNCH => {

@@ -14,6 +14,7 @@ use crate::driver::memory::{self, Reservation};
 use crate::driver::module::Function;
 use crate::layout::{self, Environment, KernelEntry, kernel_trait};
 use crate::loader::{Budget, Failure, Loader, Variant};
+use crate::services::Services;
 
 const MOST_ENTRIES: u64 = 1 << 22;
 /// The words of a `Transfer`, which is the built-in kernel's parameter.
@@ -72,7 +73,7 @@ impl KernelTable {
 
     /// Enters a kernel that the host launches, and gives its index. The device learns of it at the
     /// next [`Self::upload`].
-    pub fn enter(&mut self, kernel: &'static Kernel) -> Result<u32> {
+    pub fn enter(&mut self, kernel: &'static Kernel, services: &Services) -> Result<u32> {
         let known = self.images.iter().position(|known| std::ptr::eq(known.image, kernel.image));
         if known.is_none() {
             let kernel_count = kernel.image.program.symbols().functions.len() as u32;
@@ -80,6 +81,7 @@ impl KernelTable {
             let end = environment.first_kernel + kernel_count;
             self.entries.grow_to(u64::from(end) * size_of::<KernelEntry>() as u64)?;
             self.environment.first_kernel = end;
+            services.spans.images.write().insert(environment.first_kernel, kernel.image);
             self.images.push(ImageKernels::new(kernel.image, environment));
         }
         let index = known.unwrap_or(self.images.len() - 1);
@@ -147,7 +149,9 @@ impl ImageKernels {
         let all = || self.worker_members().chain([new]);
         let static_shared = |member: &Member| member.kernel.resources.static_shared_bytes;
         let fuses = |member: &Member| member.kernel.file().fuse_multiply_add;
-        new.traits.suits_worker
+        // Only the bookkeeping between waves can tell of a grid.
+        self.image.context.timeline.is_none()
+            && new.traits.suits_worker
             && new.kernel.resources.registers <= WORKER_REGISTERS
             && all().all(|member| fuses(member) == fuses(new))
             && all().map(|member| member.traits.instructions).sum::<usize>() <= WORKER_INSTRUCTIONS

@@ -5,37 +5,30 @@
 
 mod kernels;
 mod memory;
+mod roots;
 mod steps;
 
-use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
 use warpnest_runtime::{
     Ancestry, Attribute, Dim3, Error, Frame, Incident, Launch, LaunchConfig, Result, Stream,
 };
 
 use self::kernels::KernelTable;
 use self::memory::QueueMemory;
+pub use self::roots::Root;
+use self::roots::Roots;
 use self::steps::{Dispatch, Lanes};
 use crate::driver::module::Function;
 use crate::driver::stream;
-use crate::layout::{
-    self, ADVANCE_THREADS, Advance, Finished, MOST_ROOTS, Plan, Shape, Step, UNIT_BYTES,
-};
+use crate::layout::{self, ADVANCE_THREADS, Advance, Finished, Plan, Posted, Step};
 use crate::loader::{Budget, Failure, Loader, Variant};
 use crate::{codegen, direct};
 
 /// How often the driver is asked whether a wave has faulted.
 const FAULT_CHECK_PERIOD: Duration = Duration::from_micros(500);
-
-/// A launch by the host, and the stream that it holds up.
-pub struct Root {
-    pub stream: Stream,
-    pub launch: Launch,
-}
 
 pub struct Waves {
     loader: &'static Loader,
@@ -48,10 +41,7 @@ pub struct Waves {
     sequence: u32,
     /// While a plan is awaited, when the driver was last asked.
     awaited: Option<Instant>,
-    arrivals: VecDeque<Root>,
-    /// By their tickets.
-    running: FxHashMap<u32, Root>,
-    next_ticket: u32,
+    roots: Roots,
     /// Those whose last steps are still running.
     finishing: Vec<Finished>,
 }
@@ -64,8 +54,7 @@ impl Waves {
         let kernels = KernelTable::new(lanes.main, memory.environment())?;
         let mut variant = Variant::new(loader, code, None, kernels.environment())?;
         let advance = variant.function(loader, Budget::to_fit(ADVANCE_THREADS))?;
-        let (transfer, sequence, awaited, arrivals, running, next_ticket, finishing) =
-            Default::default();
+        let (transfer, sequence, awaited, roots, finishing) = Default::default();
         Ok(Self {
             loader,
             lanes,
@@ -75,16 +64,14 @@ impl Waves {
             transfer,
             sequence,
             awaited,
-            arrivals,
-            running,
-            next_ticket,
+            roots,
             finishing,
         })
     }
 
     /// All earlier work of the root's stream is complete.
     pub fn submit(&mut self, root: Root) {
-        self.arrivals.push_back(root);
+        self.roots.arrive(root);
     }
 
     /// Gives the memory of past launches back to the driver, if none is pending.
@@ -106,26 +93,60 @@ impl Waves {
                 self.memory.grow_on_request();
                 return Ok(false);
             }
-            None if self.arrivals.is_empty() => return Ok(false),
-            None => Plan::default(),
+            None if self.roots.is_empty() => return Ok(false),
+            None => return self.start().map(|()| true),
         };
         self.awaited = None;
+        if let Some((timeline, services)) =
+            self.loader.context.timeline.as_ref().zip(self.loader.services())
+        {
+            services.spans.clock_offset.get_or_init(|| timeline.now().wrapping_sub(plan.time));
+        }
 
-        let steps = mailbox.steps.iter().take(plan.steps as usize);
-        // Loading may wait for running kernels, which may wait for us; so all is loaded first.
-        let dispatches: Vec<Dispatch> = steps
-            .filter_map(|step| self.dispatch(step.get()).transpose())
-            .collect::<Result<_>>()?;
-        self.lanes.launch(&self.loader.context.model, &dispatches, self.sequence)?;
-
+        let dispatches =
+            self.launch_steps(mailbox.steps.iter().take(plan.steps as usize).map(Posted::get))?;
         let mut finished = std::mem::take(&mut self.finishing);
-        let posted = mailbox.finished.iter().take(plan.finished as usize).map(|root| root.get());
+        let posted = mailbox.finished.iter().take(plan.finished as usize).map(Posted::get);
         if plan.retired_early == 0 { &mut finished } else { &mut self.finishing }.extend(posted);
         released.extend(finished.into_iter().filter_map(|root| self.conclude(root)));
-        if !self.running.is_empty() || !self.arrivals.is_empty() {
+        if !self.roots.is_empty() {
             self.launch_advance(plan, &dispatches)?;
         }
         Ok(true)
+    }
+
+    /// The plan for a single parent grid of several blocks is known, so it is not awaited.
+    fn start(&mut self) -> Result {
+        let is_known = |launch: &&Launch| {
+            codegen::launches(launch.kernel)
+                && launch.config.grid.volume() > 1
+                && self.loader.stopwatch.is_none()
+        };
+        let foreseen =
+            self.roots.only_arrival().filter(is_known).map(|launch| (launch.kernel, launch.config));
+        self.launch_advance(Plan::default(), &[])?;
+        let Some((kernel, config)) = foreseen else { return Ok(()) };
+        let threads = config.block.volume() as u32;
+        let step = Step {
+            blocks: config.grid.volume(),
+            first_entry: 0,
+            entries: 1,
+            kernel: self.kernels.enter(kernel, self.loader.start_services()?)?,
+            size_class: threads.next_power_of_two().ilog2() as u16,
+            round: 0,
+            threads,
+            shared_bytes: config.shared_bytes,
+        };
+        let dispatches = self.launch_steps([step].into_iter())?;
+        self.launch_advance(Plan { entries: 1, ..Plan::default() }, &dispatches)
+    }
+
+    fn launch_steps(&mut self, steps: impl Iterator<Item = Step>) -> Result<Vec<Dispatch>> {
+        // Loading may wait for running kernels, which may wait for us; so all is loaded first.
+        let dispatches: Vec<Dispatch> =
+            steps.filter_map(|step| self.dispatch(step).transpose()).collect::<Result<_>>()?;
+        self.lanes.launch(&self.loader.context.model, &dispatches, self.sequence)?;
+        Ok(dispatches)
     }
 
     /// `None` if the kernel cannot run, which has then been reported.
@@ -156,7 +177,7 @@ impl Waves {
     }
 
     fn conclude(&mut self, Finished { ticket, weight, site }: Finished) -> Option<Stream> {
-        let Root { stream, launch } = self.running.remove(&ticket)?;
+        let Root { stream, launch } = self.roots.remove(ticket)?;
         let context = self.loader.context;
         if u64::from(weight) > context.portable_pending_launches() {
             // The device counts these sites from 1.
@@ -170,43 +191,13 @@ impl Waves {
         Some(stream)
     }
 
-    /// Moves arrivals to the inbox. Gives their number, and the units that each takes there.
-    fn post_arrivals(&mut self) -> Result<(usize, usize)> {
-        let inbox = &self.memory.mailbox.inbox;
-        let Some(first) = self.arrivals.front() else { return Ok((0, 0)) };
-        let needs = |root: &Root| layout::Launch::units(root.launch.params.len());
-        let room = (inbox.len() / needs(first)).min(MOST_ROOTS - self.running.len());
-        let units = self.arrivals.iter().take(room).map(needs).fold(needs(first), usize::max);
-        let count = self.arrivals.len().min(room).min(inbox.len() / units);
-        for (root, cells) in self.arrivals.drain(..count).zip(inbox.chunks(units)) {
-            let Launch { kernel, config, params, site, .. } = &root.launch;
-            let header = layout::Launch {
-                shape: Shape::new(self.kernels.enter(kernel)?, *config),
-                shared_bytes: config.shared_bytes,
-                launcher_block: self.next_ticket,
-                depth: 1,
-                origin: site.0,
-                ..layout::Launch::default()
-            };
-            let params = params.chunks(UNIT_BYTES).map(|bytes| {
-                let mut unit = [0; UNIT_BYTES];
-                unit[..bytes.len()].copy_from_slice(bytes);
-                u128::from_ne_bytes(unit)
-            });
-            cells
-                .iter()
-                .zip(header.to_units().into_iter().chain(params))
-                .for_each(|(cell, unit)| cell.set(unit));
-            self.running.insert(self.next_ticket, root);
-            self.next_ticket = self.next_ticket.wrapping_add(1);
-        }
-        self.kernels.upload(self.lanes.main)?;
-        Ok((count, units))
-    }
-
     fn launch_advance(&mut self, plan: Plan, dispatches: &[Dispatch]) -> Result {
         let context = self.loader.context;
-        let (arrivals, arrival_units) = self.post_arrivals()?;
+        let (arrivals, arrival_units) =
+            self.roots.post(self.memory.mailbox, &mut self.kernels, self.loader)?;
+        if arrivals > 0 {
+            self.kernels.upload(self.lanes.main)?;
+        }
         self.sequence = self.sequence.wrapping_add(1);
         let advance = Advance {
             limits: context.nested_limits(),
@@ -217,6 +208,7 @@ impl Waves {
             arrivals: arrivals as u32,
             arrival_units: arrival_units as u32,
             backed_pages: self.memory.backed_pages(),
+            traces: context.timeline.is_some().into(),
         };
         // A guess at the work: one launch for each thread that may make any.
         let launchers = dispatches.iter().filter(|dispatch| dispatch.launches);
