@@ -17,13 +17,13 @@ mod plan;
 mod prepare;
 mod run;
 
-use warpnest_ir::{Location, Module};
+use warpnest_ir::{Function, Location, Module};
 
 pub use abi::CallSite;
 pub use code::{Code, Object};
 pub use llvm::find_llvm;
 pub use options::{BlockShape, Options, Target};
-pub use run::{Block, Call, Fault, Host, Launch, Outcome, Stuck, is_block_memory};
+pub use run::{Block, Call, Columns, Fault, Host, Launch, Outcome, Stuck, is_block_memory};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -38,8 +38,21 @@ pub enum Error {
 
 /// Safe to call from several threads at once.
 pub fn compile(module: Module, options: &Options) -> Result<Object, Error> {
+    compile_instrumented(module, options, None)
+}
+
+/// A pass over the kernel as one function of core operations: as it was before its memory checks,
+/// and with them.
+pub type Instrument = fn(&Function, &mut Function);
+
+/// Each call that `instrument` adds reaches the host for a warp, or for the whole block if that is smaller.
+pub fn compile_instrumented(
+    module: Module,
+    options: &Options,
+    instrument: Option<Instrument>,
+) -> Result<Object, Error> {
     let name = module.declaration().name.clone();
-    let (kernel, memory, lanes) = prepare::prepare(module, options)?;
+    let (kernel, memory, lanes) = prepare::prepare(module, options, instrument)?;
     let plan = plan::plan(kernel, lanes, options);
     let (text, metadata) = emit::emit(&plan, memory, options)?;
     let elf = llvm::assemble(&name, &text, options)?;

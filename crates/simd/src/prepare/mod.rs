@@ -25,7 +25,7 @@ use self::remainders::group_by_remainder;
 use self::signs::drop_signs;
 use crate::options::most_blocks;
 use crate::plan::shape::Lanes;
-use crate::{BlockShape, Error, Options};
+use crate::{BlockShape, Error, Instrument, Options};
 
 /// As on sm_90, where cooperative groups keep scratch data there.
 const RESERVED_SHARED_BYTES: u64 = 1024;
@@ -43,6 +43,7 @@ pub struct MemoryLayout {
 pub fn prepare(
     mut module: Module,
     options: &Options,
+    instrument: Option<Instrument>,
 ) -> Result<(Function, MemoryLayout, Lanes), Error> {
     flatten(&mut module, options.stack_bytes);
     let isa = warpnest_isa::Options { fuse_multiply_add: options.fuse_multiply_add };
@@ -56,11 +57,13 @@ pub fn prepare(
             Geometry::new(&module.declaration().kernel.clone().unwrap_or_default(), block);
         drop_signs(module.body_mut(), Geometry { most_blocks: block.map(most_blocks), ..geometry });
     }
+    let instrument = instrument.map(|pass| (pass, module.body().clone()));
     let launch_words = options.checks.map_or(LaunchWords::default(), |hidden_distance| {
         let checks =
             warpnest_check::Options { block, parameters: Parameters::AtLaunch, hidden_distance };
         warpnest_check::instrument(&mut module, &checks)
     });
+    instrument.as_ref().inspect(|(pass, unchecked)| pass(unchecked, module.body_mut()));
     let mut layout = Layout::new(&module, options.shape);
     layout.sizes.launch_words = launch_words;
 
@@ -70,10 +73,10 @@ pub fn prepare(
     kernel.rewrite(|builder, inst| layout.lower(builder, inst, &module));
     simplify(&mut kernel);
     let warp = warp_lanes(options.shape);
-    if options.optimize && warp.width > 1 {
+    if options.optimize && warp.width > 1 && instrument.is_none() {
         group_by_remainder(&mut kernel, warp);
     }
-    let lanes = choose_lanes(&kernel, options);
+    let lanes = if instrument.is_some() { warp } else { choose_lanes(&kernel, options) };
     place_locals(&mut kernel, layout.sizes.local_bytes_per_thread, lanes.width, options.optimize);
     simplify(&mut kernel);
     Ok((kernel, layout.sizes, lanes))

@@ -31,8 +31,18 @@ pub struct Call<'a> {
     local: &'a Range<u64>,
 }
 
+/// Each argument and each result has `width` values, of which those in `mask` count.
+pub struct Columns<'a> {
+    pub first_thread: u32,
+    pub mask: u64,
+    pub width: usize,
+    pub arguments: &'a [u64],
+    pub results: &'a mut [u64],
+}
+
 impl Call<'_> {
     /// An index into [`Code::call_sites`].
+    #[inline]
     pub fn site(&self) -> usize {
         self.site
     }
@@ -51,7 +61,15 @@ impl Call<'_> {
         self.results[self.cell(thread, index)] = value;
     }
 
+    /// All lanes at once.
+    #[inline]
+    pub fn columns(&mut self) -> Columns<'_> {
+        let Self { first_thread, mask, width, arguments, .. } = *self;
+        Columns { first_thread, mask, width, arguments, results: self.results }
+    }
+
     /// The generic addresses of the block's shared memory.
+    #[inline]
     pub fn shared_memory(&self) -> Range<u64> {
         self.shared.clone()
     }

@@ -13,7 +13,7 @@ use std::ptr::{NonNull, null, null_mut};
 
 use warpnest_ir::Location;
 
-pub use self::call::{Call, Host};
+pub use self::call::{Call, Columns, Host};
 use self::call::{Session, call_host};
 pub use self::memory::is_block_memory;
 use self::memory::{Extents, Memory};
