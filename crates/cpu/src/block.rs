@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use warpnest_ir::Location;
+use warpnest_race::{self as race, Clock};
 use warpnest_runtime::{Dim3, HardwareFault, Incident};
 use warpnest_simd::{self as simd, Fault, Outcome, Stuck};
 
@@ -19,6 +20,7 @@ pub struct Block {
     index: Dim3,
     threads: Threads,
     poll: Option<Poll>,
+    races: Option<Box<race::Block>>,
     pub children: Children,
 }
 
@@ -44,7 +46,10 @@ impl Parked {
         Footprint { launches: 0, bytes: bytes as i64 }
     }
 
-    pub fn note_peak(&mut self, peak: Pending) {
+    pub fn complete_children(&mut self, peak: Pending, known: &Clock) {
+        if let Some(races) = &mut self.block.races {
+            races.complete_children(known);
+        }
         self.block.children.note_peak(peak);
     }
 }
@@ -59,6 +64,9 @@ impl Block {
         };
         self.threads.clear();
         self.children.clear();
+        if let Some(races) = grid.races() {
+            self.races.get_or_insert_default().start(races, index, config.block.volume() as u32);
+        }
         let launch = simd::Launch {
             grid: config.grid.axes(),
             block: config.block.axes(),
@@ -81,6 +89,7 @@ impl Block {
 
     pub fn run(&mut self, cpu: &'static Cpu, grid: &Arc<Grid>) -> Stop {
         let outcome = self.advance(cpu, grid);
+        self.settle_races(cpu, grid, &outcome);
         let fingerprint = matches!(outcome, Outcome::Polling).then(|| self.machine.fingerprint());
         let was_polling = self.is_polling();
         let in_vain = cpu.watch.note_stop(&mut self.poll, fingerprint) && !grid.variant.reads_clock;
@@ -109,7 +118,22 @@ impl Block {
             return Outcome::Deadlock(self.machine.stuck());
         }
         let (threads, children) = (&mut self.threads, &mut self.children);
-        self.machine.run(&mut BlockHost { cpu, grid, block: self.index, threads, children })
+        let races = self.races.as_deref_mut();
+        self.machine.run(&mut BlockHost { cpu, grid, block: self.index, threads, children, races })
+    }
+
+    fn settle_races(&mut self, cpu: &Cpu, grid: &Grid, outcome: &Outcome) {
+        let (Some(block), Some(detector), Some(races)) =
+            (&mut self.races, &cpu.detector, grid.races())
+        else {
+            return;
+        };
+        match outcome {
+            Outcome::Done => grid.shared.lock().known.join(&block.finish(races)),
+            Outcome::Deadlock(_) => block.note_deadlock(),
+            _ => {}
+        }
+        cpu.report_observations(detector, &mut block.observations);
     }
 
     fn deadlock(&self, grid: &Grid, stuck: &[Stuck]) -> Incident {

@@ -55,16 +55,8 @@ impl Children {
         Origin::Thread { parent, rank: rank as u16, site: site as u32 }
     }
 
-    pub fn queue(
-        &mut self,
-        cpu: &Cpu,
-        grid: &Arc<Grid>,
-        to: Destination,
-        work: Work,
-        origin: Origin,
-    ) {
-        let is_launch = matches!(work, Work::Launch(_));
-        let mut task = Task { work, origin, family: None };
+    pub fn queue(&mut self, cpu: &Cpu, grid: &Arc<Grid>, to: Destination, mut task: Task) {
+        let is_launch = matches!(task.work, Work::Launch(_));
         if let Destination::Tail = to {
             let mut shared = grid.shared.lock();
             shared.held_slots += u64::from(is_launch);
@@ -96,10 +88,13 @@ impl Children {
         }
     }
 
-    /// Hands over what can run, the latest first.
-    pub fn release(&mut self, mut schedule: impl FnMut(Job)) {
+    /// Hands over what can run, the latest first. If the block has ended, its grid may hold it back.
+    pub fn release(&mut self, grid: &Grid, has_ended: bool, schedule: impl FnMut(Job)) {
         if !self.unordered.is_empty() {
-            schedule(Job::Unordered(std::mem::take(&mut self.unordered)));
+            self.ready.push(Job::Unordered(std::mem::take(&mut self.unordered)));
+        }
+        if has_ended {
+            grid.hold(&mut self.ready, self.launches.count);
         }
         self.ready.drain(..).rev().for_each(schedule);
     }

@@ -10,8 +10,9 @@ use std::time::Duration;
 use warpnest_cache::Cache;
 use warpnest_ir::Location;
 use warpnest_isa::calls::NANOSECONDS;
+use warpnest_race::Lines;
 use warpnest_runtime::findings::say;
-use warpnest_runtime::{Kernel, LaunchConfig, Limit};
+use warpnest_runtime::{Check, Kernel, LaunchConfig, Limit};
 use warpnest_simd::{self as simd, BlockShape, Code, Object, Options, Target};
 
 use crate::Cpu;
@@ -25,6 +26,8 @@ pub struct Variant {
     pub services: Vec<Service>,
     /// The addresses of the image's variables.
     pub globals: &'static [u64],
+    /// Those of the race detector's hooks.
+    pub lines: Lines,
     pub reads_clock: bool,
 }
 
@@ -119,14 +122,16 @@ impl Entry {
             target: Target::host()?,
         };
         let code = Code::load(cached_object(kernel, &options)?)?;
-        let services = code.call_sites().iter().map(Service::of).collect::<Result<_, _>>()?;
+        let mut lines = Lines::default();
+        let services = code.call_sites().iter().map(|site| Service::of(site, &mut lines));
+        let services = services.collect::<Result<_, _>>()?;
         let image = kernel.image;
         let globals: &Vec<u64> = image.engine_state.get_or_init(|| {
             let variables = image.program.symbols().globals.keys();
             variables.map(|variable| image.address(variable).unwrap_or(0)).collect()
         });
         let reads_clock = code.call_sites().iter().any(|site| &*site.name == NANOSECONDS);
-        Ok(Variant { code, services, globals, reads_clock })
+        Ok(Variant { code, services, globals, lines, reads_clock })
     }
 }
 
@@ -146,7 +151,12 @@ fn compile(kernel: &Kernel, options: &Options) -> Result<Object, Failure> {
     let module = kernel
         .module()
         .map_err(|error| Failure { reason: error.to_string(), location: error.location() })?;
-    Ok(simd::compile(module, options)?)
+    let finds_races = kernel.image.context.settings.check == Check::All;
+    Ok(simd::compile_instrumented(
+        module,
+        options,
+        finds_races.then_some(warpnest_race::instrument),
+    )?)
 }
 
 /// Says on a terminal what the program is waiting for, if that takes long.

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use warpnest_race::Clock;
 use warpnest_runtime::{
     self as runtime, Command, Engine, Error, Event, HostSite, Limit, MemoryKind, Result, Target,
 };
 
 use crate::Cpu;
-use crate::graph::{Job, Launch, Origin, Signal, Stream, Task, Ticket, Work};
+use crate::graph::{Job, Launch, Origin, Signal, Stream, Task, Work};
 use crate::memory::physical_bytes;
+use crate::observers::TaskNotes;
 
 const FIRST_HANDLE: u64 = 0x1000;
 /// The host carries out a copy or fill of up to this size itself, if its stream is idle.
@@ -33,6 +35,13 @@ struct Tables {
     /// The latest record of each event that has one.
     records: FxHashMap<Event, Arc<Signal>>,
     handles: u64,
+    /// What happened in the streams that have left `used`.
+    idle_known: Clock,
+}
+
+enum Awaited {
+    Stream(Arc<Stream>),
+    Record(Arc<Signal>),
 }
 
 impl Tables {
@@ -46,34 +55,37 @@ impl Tables {
     }
 
     fn forget_idle_streams(&mut self) {
-        self.used.retain(|_, stream| stream.is_busy());
+        self.used.retain(|_, stream| {
+            stream.if_idle().inspect(|known| self.idle_known.join(known)).is_none()
+        });
         self.used.shrink_to(2 * self.used.len() + 16);
     }
 
-    fn busy_streams(&mut self, target: Target) -> Vec<Arc<Stream>> {
-        match target {
+    /// What a wait for `target` still has to see to, and what happened before the rest of it.
+    fn survey(&mut self, target: Target) -> (Vec<Awaited>, Clock) {
+        let (awaited, known) = match target {
             Target::Device => {
                 self.forget_idle_streams();
-                self.used.values().cloned().collect()
+                let busy = self.used.values().cloned().map(Awaited::Stream).collect();
+                return (busy, self.idle_known.clone());
             }
-            Target::Stream(handle) => self
-                .used
-                .get(&handle)
-                .filter(|stream| stream.is_busy())
-                .into_iter()
-                .cloned()
-                .collect(),
-            Target::Event(_) => Vec::new(),
-        }
-    }
-
-    fn unfired_record(&self, event: Event) -> Option<Arc<Signal>> {
-        self.records.get(&event).filter(|signal| signal.fired().is_none()).cloned()
+            Target::Stream(handle) => match self.streams.get(&handle) {
+                Some(stream) => (Awaited::Stream(stream.clone()), stream.if_idle()),
+                None => return Default::default(),
+            },
+            Target::Event(event) => match self.records.get(&event) {
+                Some(signal) => {
+                    (Awaited::Record(signal.clone()), signal.fired().map(|_| signal.known()))
+                }
+                None => return Default::default(),
+            },
+        };
+        known.map_or_else(|| (vec![awaited], Clock::default()), |known| (Vec::new(), known))
     }
 
     /// `None` if there is nothing to do.
-    fn task(&mut self, command: Command) -> Option<Task> {
-        let (site, work) = match command {
+    fn work(&mut self, command: Command) -> Option<(HostSite, Work)> {
+        Some(match command {
             Command::Launch(runtime::Launch { kernel, config, params, cooperative, site }) => {
                 let params = smallvec::SmallVec::from_slice(&params);
                 (site, Work::Launch(Launch { kernel, config, cooperative, params }))
@@ -86,9 +98,10 @@ impl Tables {
                 self.records.insert(event, signal.clone());
                 (HostSite::UNKNOWN, Work::Record(signal))
             }
-            Command::Wait(event) => (HostSite::UNKNOWN, Work::Wait(self.unfired_record(event)?)),
-        };
-        Some(host_task(work, site))
+            Command::Wait(event) => {
+                (HostSite::UNKNOWN, Work::Wait(self.records.get(&event)?.clone()))
+            }
+        })
     }
 }
 
@@ -107,17 +120,38 @@ impl CpuEngine {
     fn wake(&self, stream: Arc<Stream>, on_this_thread: bool) {
         let mut submit = |job| self.cpu.pool.submit(job);
         if on_this_thread {
-            let work = stream.take().work;
-            self.cpu.carry_out(work, Ticket { stream: Some(stream), family: None }, &mut submit);
+            self.cpu.carry_out(stream.take(), Some(stream), &mut submit);
         } else {
             submit(Job::Stream(stream));
         }
     }
 
-    /// A signal that fires when all that is now in the stream is complete.
-    fn mark(&self, stream: Arc<Stream>) -> Arc<Signal> {
+    fn task(&self, stream: runtime::Stream, site: HostSite, work: Work) -> Task {
+        let notes =
+            || TaskNotes { stream, known: self.cpu.host_known.lock().clone(), launched: None };
+        let notes = self.cpu.is_observed().then(|| notes().into());
+        Task { work, origin: Origin::Host(site), family: None, notes }
+    }
+
+    /// The host has seen this to have happened.
+    fn learn(&self, known: &Clock) {
+        if !known.is_empty() {
+            self.cpu.host_known.lock().join(known);
+        }
+    }
+
+    /// A signal that fires when all that is now awaited is complete.
+    fn signal(&self, awaited: Awaited) -> Arc<Signal> {
+        let stream = match awaited {
+            Awaited::Record(signal) => return signal,
+            Awaited::Stream(stream) => stream,
+        };
         let signal = Arc::<Signal>::default();
-        if stream.push(host_task(Work::Record(signal.clone()), HostSite::UNKNOWN)) {
+        if stream.push(self.task(
+            runtime::Stream::LEGACY,
+            HostSite::UNKNOWN,
+            Work::Record(signal.clone()),
+        )) {
             self.wake(stream, true);
         }
         signal
@@ -130,9 +164,10 @@ impl Engine for CpuEngine {
             return Err(Error::MEMORY_ALLOCATION);
         }
         let address = self.cpu.memory.allocate(bytes, kind.is_host_accessible());
-        address
-            .inspect(|_| _ = self.allocated.fetch_add(bytes, Relaxed))
-            .ok_or(Error::MEMORY_ALLOCATION)
+        let address = address.ok_or(Error::MEMORY_ALLOCATION)?;
+        self.allocated.fetch_add(bytes, Relaxed);
+        self.cpu.note_allocation(address, bytes, kind == MemoryKind::Device);
+        Ok(address)
     }
 
     fn free(&self, _kind: MemoryKind, address: u64, bytes: u64) {
@@ -186,9 +221,9 @@ impl Engine for CpuEngine {
         }
         let mut tables = self.tables.lock();
         let stream = tables.stream(handle)?;
-        let Some(task) = tables.task(command) else { return Ok(()) };
-        let on_this_thread = suits_the_host(&task.work);
-        if stream.push(task) {
+        let Some((site, work)) = tables.work(command) else { return Ok(()) };
+        let on_this_thread = suits_the_host(&work);
+        if stream.push(self.task(handle, site, work)) {
             tables.used.entry(handle).or_insert_with(|| stream.clone());
             drop(tables);
             self.wake(stream, on_this_thread);
@@ -197,22 +232,22 @@ impl Engine for CpuEngine {
     }
 
     fn synchronize(&self, target: Target) -> Result {
-        let signals: Vec<_> = if let Target::Event(event) = target {
-            self.tables.lock().unfired_record(event).into_iter().collect()
-        } else {
-            let streams = self.tables.lock().busy_streams(target);
-            streams.into_iter().map(|stream| self.mark(stream)).collect()
-        };
-        signals.iter().for_each(|signal| self.cpu.wait_for(signal));
+        let (awaited, known) = self.tables.lock().survey(target);
+        self.learn(&known);
+        let signals: Vec<_> = awaited.into_iter().map(|awaited| self.signal(awaited)).collect();
+        for signal in signals {
+            self.cpu.wait_for(&signal);
+            self.learn(&signal.known());
+        }
         Ok(())
     }
 
     fn is_complete(&self, target: Target) -> Result<bool> {
-        let mut tables = self.tables.lock();
-        Ok(match target {
-            Target::Event(event) => tables.unfired_record(event).is_none(),
-            _ => tables.busy_streams(target).is_empty(),
-        })
+        let (awaited, known) = self.tables.lock().survey(target);
+        if awaited.is_empty() {
+            self.learn(&known);
+        }
+        Ok(awaited.is_empty())
     }
 
     fn elapsed(&self, start: Event, end: Event) -> Result<f32> {
@@ -229,10 +264,6 @@ impl Engine for CpuEngine {
         }
         Ok(())
     }
-}
-
-fn host_task(work: Work, site: HostSite) -> Task {
-    Task { work, origin: Origin::Host(site), family: None }
 }
 
 /// Whether waking a worker would cost more than the work, or the host waits for it anyway.

@@ -5,7 +5,8 @@
 //! - A launch is a record in a queue, with no thread, system call or global lock behind it.
 //! - A block that waits for children or polls memory is set aside, so no worker ever blocks on
 //!   device code, and one worker can run any program.
-//! - Children run before their parent's remaining blocks, so a launch tree stays small.
+//! - Children start when their parent's blocks have ended, or one waits. Past a few thousand they
+//!   run before the remaining blocks instead, so a launch tree stays small.
 //! - After a fault all queued work completes without running.
 
 mod block;
@@ -16,6 +17,7 @@ mod engine;
 mod graph;
 mod helpers;
 mod memory;
+mod observers;
 mod pool;
 mod stall;
 mod tasks;
@@ -26,6 +28,8 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use parking_lot::Mutex;
+use warpnest_race::{Clock, Detector};
 use warpnest_runtime::{Check, Context, Engine};
 
 use crate::calls::Texts;
@@ -45,6 +49,10 @@ const MOST_HOST_FUNCTIONS_AT_ONCE: usize = 64;
 struct Cpu {
     context: &'static Context,
     memory: DeviceMemory,
+    /// Only with `--check all`.
+    detector: Option<Detector>,
+    /// What the host's threads have waited for, taken together.
+    host_known: Mutex<Clock>,
     heap: Heap,
     texts: Texts,
     objects: texture::Objects,
@@ -62,13 +70,19 @@ pub fn start(context: &'static Context) -> Result<Box<dyn Engine>, String> {
     let workers = worker_count()?;
     // Pinned memory, gaps and the freed ranges that are held back need addresses too.
     let addresses = 2 * context.model.memory_bytes + physical_bytes();
-    let memory = DeviceMemory::new(addresses, hides_device_memory(context)).map_err(|error| {
-        format!("cannot reserve addresses for device memory: {error}; is `ulimit -v` set?")
-    })?;
+    let unreserved =
+        |error| format!("cannot reserve addresses for device memory: {error}; is `ulimit -v` set?");
+    let check = context.settings.check;
+    // Only checked code can reach memory that is hidden from the host.
+    let memory = DeviceMemory::new(addresses, check != Check::Off).map_err(unreserved)?;
+    let detector = (check == Check::All).then(|| Detector::new(memory.mapped()));
+    let detector = detector.transpose().map_err(unreserved)?;
     let (pool, queues) = Pool::new(workers);
     let cpu = &*Box::leak(Box::new(Cpu {
         context,
         memory,
+        detector,
+        host_known: Mutex::default(),
         heap: Heap::default(),
         texts: Texts::default(),
         objects: texture::Objects::default(),
@@ -84,11 +98,6 @@ pub fn start(context: &'static Context) -> Result<Box<dyn Engine>, String> {
             .map_err(|error| format!("cannot start a thread: {error}; lower {THREADS_VARIABLE}"))?;
     }
     Ok(Box::new(CpuEngine::new(cpu)))
-}
-
-/// Only checked code can reach memory that is hidden from the host.
-fn hides_device_memory(context: &Context) -> bool {
-    context.settings.check != Check::Off
 }
 
 /// As many as the user asks for, or as the process's affinity and quota allow.

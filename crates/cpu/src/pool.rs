@@ -5,7 +5,7 @@
 //! unless a worker is asleep.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, fence};
+use std::sync::atomic::{AtomicUsize, Ordering::*, fence};
 use std::time::{Duration, Instant};
 
 use crossbeam_deque::{Injector, Steal, Stealer, Worker};
@@ -41,7 +41,6 @@ pub struct Pool<J> {
     stealers: Vec<Stealer<J>>,
     searching: AtomicUsize,
     sleeping: AtomicUsize,
-    closed: AtomicBool,
     bed: Mutex<()>,
     alarm: Condvar,
 }
@@ -65,7 +64,6 @@ impl<J> Pool<J> {
             stealers: locals.iter().map(Worker::stealer).collect(),
             searching: AtomicUsize::new(0),
             sleeping: AtomicUsize::new(0),
-            closed: AtomicBool::new(false),
             bed: Mutex::new(()),
             alarm: Condvar::new(),
         });
@@ -83,13 +81,6 @@ impl<J> Pool<J> {
     pub fn submit(&self, job: J) {
         self.submitted.push(job);
         self.announce();
-    }
-
-    /// Makes [`Queue::next`] return `None` once it finds no work.
-    pub fn close(&self) {
-        self.closed.store(true, Relaxed);
-        let _bed = self.bed.lock();
-        self.alarm.notify_all();
     }
 
     fn announce(&self) {
@@ -112,7 +103,7 @@ impl<J> Pool<J> {
         self.sleeping.fetch_add(1, Relaxed);
         self.searching.fetch_sub(1, Relaxed);
         fence(SeqCst);
-        if !self.has_work() && !self.closed.load(Relaxed) {
+        if !self.has_work() {
             self.alarm.wait(&mut bed);
         }
         self.searching.fetch_add(1, Relaxed);
@@ -149,15 +140,15 @@ impl<J> Queue<J> {
     }
 
     /// Waits for a job.
-    pub fn next(&mut self) -> Option<J> {
+    pub fn next(&mut self) -> J {
         self.turn = self.turn.wrapping_add(1);
         if let Some(job) = self.out_of_turn() {
             if let Some(kept) = self.kept.take() {
                 self.share(kept);
             }
-            return Some(job);
+            return job;
         }
-        self.kept.take().or_else(|| self.local.pop()).or_else(|| self.search())
+        self.kept.take().or_else(|| self.local.pop()).unwrap_or_else(|| self.search())
     }
 
     fn out_of_turn(&self) -> Option<J> {
@@ -170,15 +161,14 @@ impl<J> Queue<J> {
         }
     }
 
-    fn search(&self) -> Option<J> {
+    fn search(&self) -> J {
         let pool = &*self.pool;
         pool.searching.fetch_add(1, Relaxed);
         let job = loop {
-            let job = spin(|| self.steal());
-            if job.is_some() || pool.closed.load(Relaxed) {
-                break job;
+            match spin(|| self.steal()) {
+                Some(job) => break job,
+                None => pool.sleep(),
             }
-            pool.sleep();
         };
         // Jobs that came while this worker searched woke nobody.
         pool.searching.fetch_sub(1, SeqCst);
@@ -210,13 +200,12 @@ mod tests {
 
     #[test]
     fn a_worker_runs_its_newest_job_first() {
-        let (pool, mut queues) = Pool::new(1);
+        let (_, mut queues) = Pool::new(1);
         let queue = &mut queues[0];
         queue.share(1);
         queue.keep(2);
         queue.keep(3);
-        pool.close();
-        assert_eq!(std::iter::from_fn(|| queue.next()).collect::<Vec<_>>(), [3, 2, 1]);
+        assert_eq!([(); 3].map(|()| queue.next()), [3, 2, 1]);
     }
 
     #[test]
@@ -228,7 +217,7 @@ mod tests {
         pool.submit("host");
         let mut others = Vec::new();
         for _ in 0..2 * FAIRNESS {
-            match queue.next().unwrap() {
+            match queue.next() {
                 "chain" => queue.keep("chain"),
                 other => others.push(other),
             }
@@ -241,25 +230,22 @@ mod tests {
     fn every_job_runs_once_although_workers_fall_asleep() {
         let (pool, queues) = Pool::<u32>::new(3);
         let (leaves, counted) = std::sync::mpsc::channel();
-        std::thread::scope(|scope| {
-            for mut queue in queues {
-                let leaves = leaves.clone();
-                scope.spawn(move || {
-                    while let Some(height) = queue.next() {
-                        match height.checked_sub(1) {
-                            Some(lower) => (0..2).for_each(|_| queue.keep(lower)),
-                            None => leaves.send(()).unwrap(),
-                        }
+        for mut queue in queues {
+            let leaves = leaves.clone();
+            std::thread::spawn(move || {
+                loop {
+                    match queue.next().checked_sub(1) {
+                        Some(lower) => (0..2).for_each(|_| queue.keep(lower)),
+                        None => leaves.send(()).unwrap(),
                     }
-                });
-            }
-            for round in 0..40 {
-                pool.submit(round % 8);
-                counted.iter().take(1 << (round % 8)).for_each(drop);
-                std::thread::sleep(PATIENCE * (round % 3));
-            }
-            pool.close();
-        });
+                }
+            });
+        }
+        for round in 0..40 {
+            pool.submit(round % 8);
+            counted.iter().take(1 << (round % 8)).for_each(drop);
+            std::thread::sleep(PATIENCE * (round % 3));
+        }
         assert!(counted.try_recv().is_err());
     }
 }

@@ -10,7 +10,7 @@ use warpnest_runtime::{Frame, Incident};
 use crate::Cpu;
 use crate::block::{Block, Parked, Stop};
 use crate::code::Variant;
-use crate::graph::{Claim, Grid, Job, Launch, Origin, Pending, Stream, Task, Ticket, Work};
+use crate::graph::{Claim, Grid, Job, Launch, Origin, Outcome, Stream, Task, Ticket, Work};
 use crate::pool::Queue;
 
 /// LLVM recurses, and a large kernel spills many vectors. Only what is touched is backed.
@@ -39,7 +39,8 @@ impl Worker {
 
     pub fn run(mut self) {
         reset_floating_point();
-        while let Some(job) = self.queue.next() {
+        loop {
+            let job = self.queue.next();
             match job {
                 Job::Stream(stream) => self.watched(|me| me.start(stream.take(), Some(stream))),
                 Job::Unordered(tasks) => self.watched(|me| me.start_first(tasks)),
@@ -79,22 +80,24 @@ impl Worker {
     }
 
     fn start(&mut self, task: Task, stream: Option<Arc<Stream>>) {
-        let ticket = Ticket { stream, family: task.family };
         let Work::Launch(mut launch) = task.work else {
-            return self.cpu.carry_out(task.work, ticket, &mut |job| self.queue.keep(job));
+            return self.cpu.carry_out(task, stream, &mut |job| self.queue.keep(job));
         };
+        let ticket = Ticket { stream, family: task.family };
         if let Origin::Thread { .. } = task.origin {
             self.cpu.storage.refund(launch.footprint());
         }
         let Some(variant) = self.variant(&launch, &task.origin) else {
-            return self.give_up(Claim::Task(ticket, Pending::default()));
+            return self.give_up(Claim::Task(ticket, Outcome::default()));
         };
         let words = variant.code.launch_words();
         if !words.is_empty() {
             launch.params = words.append_to(&launch.params, |at| self.cpu.bounds(at)).into();
         }
         let workspace = if launch.cooperative { self.cpu.allocate_workspace() } else { 0 };
-        let grid = Grid::new(launch, task.origin, variant, ticket, workspace);
+        let notes =
+            task.notes.map(|notes| self.cpu.note_start(*notes, &launch, &task.origin, variant));
+        let grid = Grid::new(launch, task.origin, variant, ticket, workspace, notes);
         self.run_blocks(Arc::new(grid), 0..1);
     }
 
@@ -119,6 +122,7 @@ impl Worker {
             }
         }
         let mut block = self.spare.take().unwrap_or_default();
+        let mut ended = 0;
         while self.cpu.context.fault().is_none() {
             if blocks.is_empty() {
                 blocks = grid.claim(workers);
@@ -127,27 +131,31 @@ impl Worker {
             block.start(&grid, index);
             let stop = block.run(self.cpu, &grid);
             if stop != Stop::Ended || block.has_launched() {
-                // The block's children go first, so that few launches are ever pending.
+                // The children go first, once the grid lets them, so that few launches are ever pending.
                 if !blocks.is_empty() || grid.unclaimed_blocks() > 0 {
                     self.queue.share(Job::Blocks(grid.clone(), blocks));
                 }
-                return self.set_aside(Parked { grid, block }, stop);
+                return self.set_aside(Parked { grid, block }, stop, ended);
             }
+            ended += 1;
         }
         self.spare = Some(block);
+        self.leave(&grid, ended, false);
         self.give_up(Claim::Grid(grid));
     }
 
     fn resume(&mut self, mut parked: Parked) -> Stop {
         let stop = parked.block.run(self.cpu, &parked.grid);
-        self.set_aside(parked, stop);
+        self.set_aside(parked, stop, 0);
         stop
     }
 
-    /// Lets the block's children run, and puts the block where its reason to stop asks.
-    fn set_aside(&mut self, mut parked: Parked, stop: Stop) {
-        let children = &mut parked.block.children;
-        children.release(|job| self.queue.keep(job));
+    /// Lets the block's children run, and puts the block where its reason to stop asks. The worker
+    /// has run `earlier_blocks` others of the grid to their ends.
+    fn set_aside(&mut self, mut parked: Parked, stop: Stop, earlier_blocks: u64) {
+        let (children, has_ended) = (&mut parked.block.children, stop == Stop::Ended);
+        children.release(&parked.grid, has_ended, |job| self.queue.keep(job));
+        self.leave(&parked.grid, earlier_blocks + u64::from(has_ended), !has_ended);
         if let Stop::Polling { .. } = stop {
             return self.queue.postpone(Job::Resume(parked.into()));
         }
@@ -162,6 +170,14 @@ impl Worker {
             self.spare = Some(parked.block);
         }
         self.give_up(Claim::Family(family));
+    }
+
+    /// The worker turns to something else, and `ended` more blocks of the grid have ended.
+    fn leave(&mut self, grid: &Grid, ended: u64, is_one_blocked: bool) {
+        self.cpu.note_activity(grid);
+        if grid.count_ended(ended) || is_one_blocked || self.cpu.context.fault().is_some() {
+            grid.open_gate().into_iter().rev().for_each(|job| self.queue.keep(job));
+        }
     }
 
     fn give_up(&mut self, claim: Claim) {

@@ -44,6 +44,10 @@ impl Caller<'_, '_, '_> {
         }
         // SAFETY: as in `try_read`.
         unsafe { self.host.cpu.memory.write(address, bytes) };
+        let cpu = self.host.cpu;
+        if let Some((detector, races)) = cpu.detector.as_ref().zip(self.host.races.as_mut()) {
+            races.define(detector, cpu.pages(address, bytes.len() as u64));
+        }
         Ok(())
     }
 

@@ -21,7 +21,9 @@ struct CopyRequest {
 impl Caller<'_, '_, '_> {
     pub(super) fn malloc(&self, bytes: u64) -> Option<u64> {
         let cpu = self.host.cpu;
-        cpu.heap.allocate(cpu.context, &cpu.memory, bytes, self.location())
+        let address = cpu.heap.allocate(cpu.context, &cpu.memory, bytes, self.location())?;
+        cpu.note_allocation(address, bytes, true);
+        Some(address)
     }
 
     /// False if the pointer was bad.

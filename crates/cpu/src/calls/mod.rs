@@ -17,8 +17,9 @@ use warpnest_check::protocol::{JUDGE, LOOK_UP};
 use warpnest_ir::passes::STACK_OVERFLOW;
 use warpnest_ir::{DeviceCall, Location};
 use warpnest_isa::calls::{GRID_WORKSPACE, MULTIPROCESSOR_COUNT, TextureCall};
+use warpnest_race::{self as race, Lines, Probe};
 use warpnest_runtime::{Attribute, Dim3, Error, Incident};
-use warpnest_simd::{Call, CallSite, Host};
+use warpnest_simd::{Call, CallSite, Columns, Host};
 
 use self::checks::CheckCall;
 use self::launch::{Buffers, Duplicates};
@@ -34,6 +35,7 @@ pub enum Service {
     Device(DeviceCall),
     Texture(TextureCall),
     Check(CheckCall),
+    Race(Probe),
     GridWorkspace,
     MultiprocessorCount,
     /// `warpnest-simd` answers it.
@@ -41,7 +43,7 @@ pub enum Service {
 }
 
 impl Service {
-    pub fn of(site: &CallSite) -> Result<Self, Failure> {
+    pub fn of(site: &CallSite, lines: &mut Lines) -> Result<Self, Failure> {
         match &*site.name {
             LOOK_UP => Ok(Self::Check(CheckCall::LookUp)),
             JUDGE => Ok(Self::Check(CheckCall::Judge)),
@@ -49,6 +51,7 @@ impl Service {
             GRID_WORKSPACE => Ok(Self::GridWorkspace),
             MULTIPROCESSOR_COUNT => Ok(Self::MultiprocessorCount),
             name if let Some(call) = TextureCall::from_name(name) => Ok(Self::Texture(call)),
+            name if let Some(probe) = lines.probe(name, &site.location) => Ok(Self::Race(probe)),
             name if warpnest_isa::evaluate(name).is_some() => Ok(Self::Arithmetic),
             name => DeviceCall::from_name(name).map(Self::Device).ok_or_else(|| Failure {
                 reason: format!("the CPU engine does not have the function `{name}`"),
@@ -86,6 +89,7 @@ pub struct BlockHost<'a> {
     pub block: Dim3,
     pub threads: &'a mut Threads,
     pub children: &'a mut Children,
+    pub races: Option<&'a mut race::Block>,
 }
 
 /// Why a call did not do what was asked.
@@ -115,7 +119,21 @@ struct Caller<'a, 'b, 'c> {
 
 impl Host for BlockHost<'_> {
     fn call(&mut self, call: &mut Call) -> ControlFlow<()> {
-        let value = match self.grid.variant.services[call.site()] {
+        match self.grid.variant.services[call.site()] {
+            // These come at every access, and so stay clear of the others' large frame.
+            Service::Race(probe) => {
+                self.serve_detector(probe, call);
+                ControlFlow::Continue(())
+            }
+            service => self.serve(service, call),
+        }
+    }
+}
+
+impl BlockHost<'_> {
+    #[inline(never)]
+    fn serve(&mut self, service: Service, call: &mut Call) -> ControlFlow<()> {
+        let value = match service {
             Service::Device(function) => {
                 return Caller { host: self, call, rank: 0, noticed: None }.serve_all(function);
             }
@@ -125,7 +143,7 @@ impl Host for BlockHost<'_> {
             Service::Check(what) => {
                 return Caller { host: self, call, rank: 0, noticed: None }.serve_checks(what);
             }
-            Service::Arithmetic => return ControlFlow::Continue(()),
+            Service::Race(_) | Service::Arithmetic => return ControlFlow::Continue(()),
             Service::GridWorkspace => self.grid.workspace,
             Service::MultiprocessorCount => {
                 self.cpu.context.model.get(Attribute::MULTIPROCESSOR_COUNT).into()
@@ -133,6 +151,19 @@ impl Host for BlockHost<'_> {
         };
         call.threads().for_each(|rank| call.set_result(rank, 0, value));
         ControlFlow::Continue(())
+    }
+
+    #[inline]
+    fn serve_detector(&mut self, probe: Probe, call: &mut Call) {
+        let Some((detector, races)) = self.cpu.detector.as_ref().zip(self.races.as_mut()) else {
+            return;
+        };
+        let shared = call.shared_memory();
+        let Columns { first_thread: first, mask, width, arguments, results } = call.columns();
+        let mut threads =
+            race::Threads { first, mask: mask as u32, width, arguments, results, shared };
+        // SAFETY: the hooks stand inside the memory checks, so an access that reaches one is allowed.
+        unsafe { races.serve(detector, probe, &mut threads) };
     }
 }
 

@@ -7,7 +7,7 @@ use warpnest_ir::DeviceCall;
 
 use super::{BlockHost, Caller, Refusal, Result};
 use crate::children::Destination;
-use crate::graph::{Handle, Signal, Work};
+use crate::graph::{Handle, Signal, Task, Work};
 
 const LEGACY: u64 = 1;
 const PER_THREAD: u64 = 2;
@@ -35,9 +35,14 @@ impl Caller<'_, '_, '_> {
     }
 
     pub(super) fn queue(&mut self, to: Destination, work: Work) {
-        let BlockHost { cpu, grid, block, children, .. } = self.host;
+        let BlockHost { cpu, grid, block, children, races, .. } = self.host;
         let origin = children.origin(grid, *block, self.rank, self.call.site());
-        children.queue(cpu, grid, to, work, origin);
+        let notes = grid.notes.as_ref().map(|notes| {
+            let detector = cpu.detector.as_ref().zip(races.as_mut());
+            let known = detector.map(|(detector, races)| races.before_launch(detector, self.rank));
+            cpu.child_notes(notes, known.unwrap_or_default())
+        });
+        children.queue(cpu, grid, to, Task { work, origin, family: None, notes });
     }
 
     pub(super) fn create_stream(&mut self) -> Result {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use warpnest_race::Clock;
 use warpnest_runtime::Incident;
 
 use super::{Footprint, Grid, Job, Parent, Pending, Stream, Task};
@@ -16,6 +17,20 @@ pub struct Ticket {
     pub family: Option<Arc<Family>>,
 }
 
+/// What a complete task passes on.
+#[derive(Default)]
+pub struct Outcome {
+    pub pending: Pending,
+    /// What happened before its end.
+    pub known: Clock,
+}
+
+impl From<Clock> for Outcome {
+    fn from(known: Clock) -> Self {
+        Self { known, ..Self::default() }
+    }
+}
+
 /// All that one block queues between two waits, tail launches aside.
 pub struct Family {
     grid: Arc<Grid>,
@@ -26,6 +41,7 @@ pub struct Family {
 struct FamilyState {
     launches: u64,
     pending: Pending,
+    known: Clock,
     /// The most that was pending in the block's earlier families.
     earlier: Pending,
     waiter: Option<Box<Parked>>,
@@ -33,8 +49,7 @@ struct FamilyState {
 
 /// A hold on something that is not complete without the holder.
 pub enum Claim {
-    /// With the launches that were pending under the task.
-    Task(Ticket, Pending),
+    Task(Ticket, Outcome),
     Family(Arc<Family>),
     Grid(Arc<Grid>),
 }
@@ -65,7 +80,7 @@ impl Cpu {
         let mut next = Some(claim);
         while let Some(claim) = next {
             next = match claim {
-                Claim::Task(ticket, pending) => self.complete_task(ticket, pending, schedule),
+                Claim::Task(ticket, outcome) => self.complete_task(ticket, outcome, schedule),
                 Claim::Family(family) => {
                     Arc::into_inner(family).and_then(|last| self.complete_family(last, schedule))
                 }
@@ -77,7 +92,7 @@ impl Cpu {
     fn complete_task(
         &self,
         ticket: Ticket,
-        mut pending: Pending,
+        Outcome { mut pending, known }: Outcome,
         schedule: &mut impl FnMut(Job),
     ) -> Option<Claim> {
         // The host may learn of the completion as soon as the stream moves on.
@@ -85,15 +100,17 @@ impl Cpu {
             self.report_pending(&pending);
         }
         if let Some(stream) = ticket.stream {
-            let finished = stream.finish(pending.count);
+            let finished = stream.finish(pending.count, &known);
             pending.count = finished.rise;
             if finished.has_more {
                 schedule(Job::Stream(stream));
             }
         }
         let family = ticket.family?;
-        if pending.count > 0 {
-            family.state.lock().pending.add(pending);
+        if pending.count > 0 || !known.is_empty() {
+            let mut state = family.state.lock();
+            state.pending.add(pending);
+            state.known.join(&known);
         }
         Some(Claim::Family(family))
     }
@@ -105,7 +122,7 @@ impl Cpu {
         if let Some(mut block) = state.waiter {
             self.storage.refund(block.footprint());
             self.release_slots(state.launches);
-            block.note_peak(peak);
+            block.complete_children(peak, &state.known);
             // The block has a claim of its own on the grid, and must be the one to end it.
             drop(family.grid);
             schedule(Job::Resume(block));
@@ -114,13 +131,17 @@ impl Cpu {
         let mut shared = family.grid.shared.lock();
         shared.held_slots += state.launches;
         shared.pending.add(peak);
+        shared.known.join(&state.known);
         drop(shared);
         Some(Claim::Grid(family.grid))
     }
 
     fn complete_grid(&self, grid: Grid) -> Claim {
-        let Grid { mut ticket, workspace, shared, .. } = grid;
+        let Grid { launch, origin, mut ticket, workspace, notes, shared, .. } = grid;
         let mut shared = shared.into_inner();
+        if let Some(notes) = notes {
+            shared.known.join(&self.note_end(*notes, &launch, &origin));
+        }
         if workspace != 0 {
             self.free_workspace(workspace);
         }
@@ -132,7 +153,7 @@ impl Cpu {
             let stream = ticket.stream.get_or_insert_with(|| Stream::behind_running_task().into());
             stream.push_front(shared.tails.into_iter());
         }
-        Claim::Task(ticket, shared.pending)
+        Claim::Task(ticket, Outcome { pending: shared.pending, known: shared.known })
     }
 
     /// Takes a slot in NVIDIA's pool of launches, if the user wants its limit.

@@ -7,14 +7,18 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use warpnest_ir::Location;
+use warpnest_race::{self as race, Clock};
 use warpnest_runtime::{Ancestry, Attribute, Dim3, Frame, ThreadIndex};
 
-use super::{Launch, Origin, Pending, Signal, Stream, Task, Ticket};
+use super::{Job, Launch, Origin, Pending, Signal, Stream, Task, Ticket};
 use crate::code::Variant;
+use crate::observers::GridNotes;
 
 /// A worker claims this share of its part of what is left, so that chunks shrink towards the end.
 const CHUNKS_PER_WORKER: u64 = 8;
 const LARGEST_CHUNK: u64 = 1024;
+/// NVIDIA's pool holds half as many, so a program with more cannot count on late children.
+const MOST_HELD_LAUNCHES: u64 = 4096;
 
 pub struct Grid {
     pub launch: Launch,
@@ -23,8 +27,10 @@ pub struct Grid {
     pub ticket: Ticket,
     /// The address of a cooperative grid's barrier, or zero.
     pub workspace: u64,
+    pub notes: Option<Box<GridNotes>>,
     pub shared: Mutex<Shared>,
     next_block: AtomicU64,
+    unended_blocks: AtomicU64,
     recruited: AtomicUsize,
     /// Blocks whose latest stop was to poll.
     lingering: AtomicU64,
@@ -36,8 +42,20 @@ pub struct Shared {
     pub tails: Vec<Task>,
     pub handles: FxHashMap<u64, Handle>,
     pub pending: Pending,
+    /// What happened before the ends of its blocks and their children.
+    pub known: Clock,
     /// Launches that keep their slots until this grid's other work is done.
     pub held_slots: u64,
+    gate: Gate,
+}
+
+/// Keeps children back until the grid's last block has ended. CUDA does not promise that, but on a
+/// GPU a launch takes longer than most parents, and programs have come to lean on it.
+#[derive(Default)]
+struct Gate {
+    jobs: Vec<Job>,
+    launches: u64,
+    is_open: bool,
 }
 
 /// What a `cudaStream_t` or `cudaEvent_t` made in device code stands for.
@@ -56,18 +74,25 @@ impl Grid {
         variant: &'static Variant,
         ticket: Ticket,
         workspace: u64,
+        notes: Option<Box<GridNotes>>,
     ) -> Self {
         Self {
+            unended_blocks: launch.config.grid.volume().into(),
             launch,
             origin,
             variant,
             ticket,
             workspace,
+            notes,
             shared: Mutex::default(),
             next_block: AtomicU64::new(1),
             recruited: AtomicUsize::new(1),
             lingering: AtomicU64::new(0),
         }
+    }
+
+    pub fn races(&self) -> Option<&race::Grid> {
+        self.notes.as_ref()?.races.as_ref()
     }
 
     pub fn unclaimed_blocks(&self) -> u64 {
@@ -83,6 +108,33 @@ impl Grid {
         };
         let first = self.next_block.fetch_add(chunk, Relaxed);
         first..(first + chunk).min(self.launch.config.grid.volume())
+    }
+
+    /// Takes the jobs of a block that has ended with so many launches, and leaves in their place
+    /// those that may run now.
+    pub fn hold(&self, jobs: &mut Vec<Job>, launches: u64) {
+        if self.launch.config.grid.volume() > 1 {
+            let gate = &mut self.shared.lock().gate;
+            gate.launches += launches;
+            gate.is_open |= gate.launches > MOST_HELD_LAUNCHES;
+            gate.jobs.append(jobs);
+            if gate.is_open {
+                jobs.append(&mut gate.jobs);
+            }
+        }
+    }
+
+    /// Whether these were the last blocks to end, out of several.
+    pub fn count_ended(&self, blocks: u64) -> bool {
+        self.launch.config.grid.volume() > 1
+            && self.unended_blocks.fetch_sub(blocks, Relaxed) == blocks
+    }
+
+    /// Gives all that has been held, and holds nothing from now on.
+    pub fn open_gate(&self) -> Vec<Job> {
+        let gate = &mut self.shared.lock().gate;
+        gate.is_open = true;
+        std::mem::take(&mut gate.jobs)
     }
 
     pub fn start_lingering(&self) {

@@ -22,13 +22,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpnest_runtime::{Fill, Kernel, LaunchConfig, Transfer};
 
-pub use self::completion::{Claim, Family, Ticket};
+pub use self::completion::{Claim, Family, Outcome, Ticket};
 pub use self::grid::{Grid, Handle};
 pub use self::origin::{Origin, Parent};
 pub use self::pending::{Footprint, Pending, Storage};
 pub use self::signal::Signal;
 pub use self::stream::Stream;
 use crate::block::Parked;
+use crate::observers::TaskNotes;
 
 /// What a worker takes from the pool. It can run at once.
 pub enum Job {
@@ -46,6 +47,7 @@ pub struct Task {
     pub origin: Origin,
     /// `None` for the host's tasks, and for tail launches until their turn comes.
     pub family: Option<Arc<Family>>,
+    pub notes: Option<Box<TaskNotes>>,
 }
 
 const _: () =

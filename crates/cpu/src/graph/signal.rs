@@ -4,28 +4,34 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use warpnest_race::Clock;
 
 use super::Ticket;
 use crate::pool::spin;
 
 #[derive(Default)]
 pub struct Signal {
-    fired: OnceLock<Instant>,
+    fired: OnceLock<(Instant, Clock)>,
     waiting: Mutex<Vec<Ticket>>,
     bell: Condvar,
 }
 
 impl Signal {
     /// Gives the waits that are now complete.
-    pub fn fire(&self) -> Vec<Ticket> {
+    pub fn fire(&self, known: Clock) -> Vec<Ticket> {
         let mut waiting = self.waiting.lock();
-        self.fired.get_or_init(Instant::now);
+        self.fired.get_or_init(|| (Instant::now(), known));
         self.bell.notify_all();
         std::mem::take(&mut waiting)
     }
 
     pub fn fired(&self) -> Option<Instant> {
-        self.fired.get().copied()
+        self.fired.get().map(|&(time, _)| time)
+    }
+
+    /// What happened before it fired.
+    pub fn known(&self) -> Clock {
+        self.fired.get().map(|(_, known)| known.clone()).unwrap_or_default()
     }
 
     /// Keeps a wait's ticket for [`Self::fire`], or hands it back if that has happened.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
+use warpnest_race::Clock;
 
 use super::Task;
 
@@ -19,6 +20,8 @@ struct State {
     busy: bool,
     /// The most launches that were pending under any one task.
     peak: u64,
+    /// What happened before the end of the latest task.
+    known: Clock,
 }
 
 /// What [`Stream::finish`] found.
@@ -55,12 +58,18 @@ impl Stream {
 
     /// The caller has the turn, and passes it to the task.
     pub fn take(&self) -> Task {
-        self.0.lock().tasks.pop_front().expect("a stream with a turn to give has a task")
+        let mut state = self.0.lock();
+        let mut task = state.tasks.pop_front().expect("a stream with a turn to give has a task");
+        if let Some(notes) = &mut task.notes {
+            notes.known.join(&state.known);
+        }
+        task
     }
 
     /// Ends the turn of a task under which `pending` launches were pending at worst.
-    pub fn finish(&self, pending: u64) -> Finished {
+    pub fn finish(&self, pending: u64, known: &Clock) -> Finished {
         let mut state = self.0.lock();
+        state.known.join(known);
         let rise = pending.saturating_sub(state.peak);
         state.peak += rise;
         state.busy = !state.tasks.is_empty();
@@ -70,7 +79,9 @@ impl Stream {
         Finished { has_more: state.busy, rise }
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.0.lock().busy
+    /// What happened before its end, if it is idle.
+    pub fn if_idle(&self) -> Option<Clock> {
+        let state = self.0.lock();
+        (!state.busy).then(|| state.known.clone())
     }
 }

@@ -42,6 +42,14 @@ impl Reservation {
         }
     }
 
+    /// Whether the page at `address` has memory at present.
+    pub fn is_resident(&self, address: u64) -> bool {
+        let ((pointer, bytes), mut state) = (self.part(address..address + 1), 1);
+        // SAFETY: it writes one byte, for one page. If it fails the page counts as resident.
+        unsafe { libc::mincore(pointer, bytes, &mut state) };
+        state & 1 != 0
+    }
+
     fn protect(&self, pages: Range<u64>, protection: i32) -> io::Result<()> {
         let (pointer, bytes) = self.part(pages);
         // SAFETY: the pages are ours, and no Rust reference points into them.

@@ -3,11 +3,14 @@
 //! For each function the caller promises that the ranges are valid. Device code may race with it,
 //! as it can with a GPU's copy engine.
 
+use std::ops::Range;
 use std::ptr;
 
 use warpnest_runtime::{Fill, Transfer};
 
-use super::DeviceMemory;
+use super::{DeviceMemory, HUGE_PAGE};
+
+const POOL_BYTES: u64 = 256 << 20;
 
 impl DeviceMemory {
     fn pointer(&self, address: u64) -> *mut u8 {
@@ -39,12 +42,33 @@ impl DeviceMemory {
         }
     }
 
+    /// Programs clear pools far larger than they use, so pages that have no memory yet get none.
+    unsafe fn clear(&self, range: Range<u64>) {
+        let is_pool = range.end - range.start >= POOL_BYTES && self.mapped().contains(&range.start);
+        let mut start = range.start;
+        while start < range.end {
+            let end = if is_pool {
+                (start + 1).next_multiple_of(HUGE_PAGE).min(range.end)
+            } else {
+                range.end
+            };
+            if is_pool && end - start == HUGE_PAGE && !self.pages.is_resident(start) {
+                self.pages.discard(start..end);
+            } else {
+                // SAFETY: the caller's promise.
+                unsafe { (start as *mut u8).write_bytes(0, (end - start) as usize) };
+            }
+            start = end;
+        }
+    }
+
     pub unsafe fn fill(&self, fill: &Fill) {
         let count = fill.extent.width as usize / usize::from(fill.element_bytes);
         for row in fill.to.rows(fill.extent).map(|row| self.pointer(row)) {
             // SAFETY: the caller's promise. A fill is aligned to its elements.
             unsafe {
                 match fill.element_bytes {
+                    1 if fill.value as u8 == 0 => self.clear(row as u64..row as u64 + count as u64),
                     1 => row.write_bytes(fill.value as u8, count),
                     2 => std::slice::from_raw_parts_mut(row.cast(), count).fill(fill.value as u16),
                     _ => std::slice::from_raw_parts_mut(row.cast(), count).fill(fill.value),
