@@ -13,7 +13,10 @@ use warpnest_runtime::api::{Needs, Outcome, Runtime, thread};
 /// - `#[ptds(stream)]`: it uses the default stream, called `stream`, and has a `_ptds` twin.
 /// - `#[ptsz_implicit(stream)]`: likewise, with a `_ptsz` twin.
 macro_rules! exports {
-    ($runtime:ident; $($(#[$mark:ident $(($stream:ident))?])? fn $name:ident $params:tt $body:block)*) => {
+    (
+        $runtime:ident;
+        $($(#[$mark:ident $(($stream:ident))?])? fn $name:ident $params:tt $body:block)*
+    ) => {
         #[cfg(test)]
         pub const NAMES: &[&str] = &[$(stringify!($name)),*];
 
@@ -34,11 +37,13 @@ macro_rules! export {
     };
     ([ptds $stream:ident] $runtime:ident $name:ident $params:tt $body:block) => {
         export!(Context "" $runtime $name $params { $stream = StreamHandle::NULL } $body);
-        export!(Context "_ptds" $runtime $name $params { $stream = StreamHandle::PER_THREAD } $body);
+        export!(Context "_ptds" $runtime $name $params { $stream = StreamHandle::PER_THREAD }
+            $body);
     };
     ([ptsz_implicit $stream:ident] $runtime:ident $name:ident $params:tt $body:block) => {
         export!(Context "" $runtime $name $params { $stream = StreamHandle::NULL } $body);
-        export!(Context "_ptsz" $runtime $name $params { $stream = StreamHandle::PER_THREAD } $body);
+        export!(Context "_ptsz" $runtime $name $params { $stream = StreamHandle::PER_THREAD }
+            $body);
     };
     (
         $needs:ident $suffix:literal $runtime:ident $name:ident

@@ -181,7 +181,7 @@ fn lacks_clusters() -> Failure {
     Failure::unsupported("it lacks thread block clusters")
 }
 
-/// Programs probe for the most shared memory, so a refusal is no finding. A launch that needs it is.
+/// Programs probe for the most shared memory, so a refusal is no finding until a launch needs it.
 fn set_attribute(kernel: &Kernel, attribute: u32, value: i32) -> Outcome {
     const MAX_DYNAMIC_SHARED: u32 = 8;
     const CARVEOUT: u32 = 9;

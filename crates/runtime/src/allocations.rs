@@ -39,11 +39,6 @@ impl MemoryKind {
     pub fn is_host_accessible(self) -> bool {
         matches!(self, Self::Managed | Self::Pinned | Self::Registered)
     }
-
-    /// Whether it takes up the device's memory.
-    pub fn is_on_device(self) -> bool {
-        !matches!(self, Self::Pinned | Self::Registered)
-    }
 }
 
 #[derive(Clone, Debug)]

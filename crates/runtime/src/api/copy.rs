@@ -8,7 +8,7 @@ use super::graph::Work;
 use super::memory::Owner;
 use super::waiting::Patience;
 use super::{Failure, Outcome, Runtime, StreamHandle};
-use crate::{Command, Error, Extent, Fill, HostSite, MemoryKind, Pitched, Stream, Transfer};
+use crate::{Command, Error, Extent, Fill, HostSite, MemoryKind, Pitched, Site, Stream, Transfer};
 
 /// An asynchronous copy from pageable memory waits if it is larger, as on a GPU.
 const MOST_STAGED_BYTES: u64 = 1 << 20;
@@ -87,6 +87,12 @@ impl Runtime {
             Owner::Ours(allocation) if allocation.freed.is_some() => {
                 let reason = format!("the {role} is in a freed {}", allocation.describe());
                 Err(Failure::invalid(reason).about(&allocation))
+            }
+            Owner::Ours(allocation) if let Some(site) = self.pending_free(address) => {
+                let reason = format!("the {role} is in a freed {}", allocation.describe());
+                Err(Failure::invalid(reason)
+                    .with(Site::Host(site), "freed here")
+                    .about(&allocation))
             }
             Owner::Ours(allocation) if end > allocation.end() => {
                 let from = match address - allocation.address {

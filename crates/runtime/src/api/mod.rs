@@ -14,6 +14,7 @@ mod handles;
 mod host_functions;
 mod launch;
 mod memory;
+mod ordered_frees;
 mod pools;
 mod progress;
 mod queues;
@@ -48,6 +49,7 @@ pub struct Runtime {
     arrays: Mutex<arrays::Arrays>,
     objects: Mutex<textures::Objects>,
     pools: Mutex<pools::Pools>,
+    ordered_frees: ordered_frees::OrderedFrees,
     variables: Mutex<Vec<variables::Loaded>>,
     device: Mutex<device::DeviceState>,
     graphs: Mutex<graph::Graphs>,
@@ -74,6 +76,7 @@ impl Runtime {
             arrays: Mutex::default(),
             objects: Mutex::default(),
             pools: Mutex::default(),
+            ordered_frees: Default::default(),
             variables: Mutex::default(),
             device: Mutex::default(),
             graphs: Mutex::default(),

@@ -3,14 +3,12 @@
 //! Memory exists from the call that asks for it, which is early enough for any stream. It ends when
 //! the stream has reached the free. A pool keeps no memory back, only accounts.
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
 
 use super::graph::Work;
 use super::handles::Handles;
 use super::{Failure, Outcome, Runtime, StreamHandle};
-use crate::{Command, Error, Event, HostSite, MemoryKind, Stream, Target};
+use crate::{Error, MemoryKind, Target};
 
 /// `cudaMemPool_t`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,15 +25,6 @@ pub(super) struct Pools {
     current: PoolHandle,
     /// Each live allocation's pool and size.
     members: FxHashMap<u64, (PoolHandle, u64)>,
-    frees: VecDeque<OrderedFree>,
-    freed_at: FxHashMap<u64, HostSite>,
-    freed_bytes: u64,
-}
-
-struct OrderedFree {
-    address: u64,
-    bytes: u64,
-    reached: Event,
 }
 
 struct Pool {
@@ -70,9 +59,6 @@ impl Default for Pools {
             last_handle: PoolHandle::DEFAULT.0,
             current: PoolHandle::DEFAULT,
             members: FxHashMap::default(),
-            frees: VecDeque::new(),
-            freed_at: FxHashMap::default(),
-            freed_bytes: 0,
         }
     }
 }
@@ -188,28 +174,8 @@ impl Runtime {
         let from_pool = self.pools.lock().members.contains_key(&address);
         let kinds = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned];
         self.check_free(address, if from_pool { &kinds } else { &kinds[..1] })?;
-        self.queue_free(address, stream)
-    }
-
-    fn queue_free(&self, address: u64, stream: Stream) -> Outcome {
-        let reached = self.engine.create_event(false)?;
-        self.enqueue(stream, Command::Record(reached))?;
         self.leave_pool(address);
-        let bytes = self.allocation_at(address).map_or(0, |allocation| allocation.bytes);
-        let mut pools = self.pools.lock();
-        pools.frees.push_back(OrderedFree { address, bytes, reached });
-        pools.freed_at.insert(address, HostSite::here());
-        pools.freed_bytes += bytes;
-        Ok(())
-    }
-
-    /// Keeps a host that runs ahead of its streams from piling up memory that it has freed.
-    fn await_surplus_frees(&self) -> Outcome {
-        const MOST_FREED_BYTES: u64 = 1 << 30;
-        if self.pools.lock().freed_bytes > MOST_FREED_BYTES {
-            self.engine.synchronize(Target::Device)?;
-        }
-        Ok(())
+        self.queue_free(address, stream)
     }
 
     pub(super) fn leave_pool(&self, address: u64) {
@@ -218,27 +184,6 @@ impl Runtime {
             && let Ok(pool) = pools.pools.get_mut(pool.0)
         {
             pool.used -= bytes;
-        }
-    }
-
-    /// Where the program has freed memory that its stream may still be using.
-    pub(super) fn pending_free(&self, address: u64) -> Option<HostSite> {
-        self.pools.lock().freed_at.get(&address).copied()
-    }
-
-    /// Carries out the frees that their streams have reached, up to the first that is still ahead.
-    pub(super) fn release_ordered_frees(&self) {
-        let is_reached = |free: &mut OrderedFree| {
-            self.engine.is_complete(Target::Event(free.reached)) == Ok(true)
-        };
-        loop {
-            let mut pools = self.pools.lock();
-            let Some(free) = pools.frees.pop_front_if(is_reached) else { return };
-            pools.freed_bytes -= free.bytes;
-            let site = pools.freed_at.remove(&free.address).unwrap_or_default();
-            drop(pools);
-            self.engine.destroy_event(free.reached);
-            self.retire(free.address, site);
         }
     }
 }

@@ -120,6 +120,7 @@ impl Runtime {
         if self.is_captured(stream)? {
             return self.capture(stream, Work::kernel(launch));
         }
+        self.settle_frees_before(&launch)?;
         self.enqueue(stream, Command::Launch(launch))?;
         match self.context.settings.launch_blocking {
             true => self.await_stream(stream, Patience::Wait),
