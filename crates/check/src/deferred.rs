@@ -12,9 +12,9 @@ use warpnest_ir::{
 };
 
 use crate::bounds::{Known, Roots};
-use crate::guard::Question;
+use crate::guard::{Question, offset_from};
 use crate::plan::{Check, Plans};
-use crate::protocol::{Bounds, NEAR};
+use crate::protocol::{Bounds, NEAR, Site};
 
 /// One for each bit of a register. Later sites share them, and the first to need one gets it.
 const NOTES: usize = 32;
@@ -29,13 +29,13 @@ pub struct Deferred<'p> {
     reports: Block,
     /// The accesses that are in loops.
     repeated: FxHashSet<Inst>,
-    sites: Vec<(Value, &'p Check)>,
+    sites: Vec<(Value, &'p Check, Site)>,
 }
 
 impl<'p> Deferred<'p> {
     /// `None` unless every thread of the kernel is sure to report what it has noted.
     pub fn new(function: &mut Function, plans: &Plans, roots: &Roots) -> Option<Self> {
-        let checks = || plans.values().filter(|plan| plan.check.is_some());
+        let mut checks = plans.values().filter(|plan| plan.check.is_some());
         let blocks = function.reverse_postorder();
         let may_end_early = blocks.iter().any(|&block| {
             let data = &function.blocks[block];
@@ -43,11 +43,10 @@ impl<'p> Deferred<'p> {
             matches!(data.terminator, Terminator::Trap | Terminator::Return(_))
                 || data.insts.iter().any(|&inst| calls(&function.insts[inst].op))
         });
-        if may_end_early || !checks().all(|plan| roots.is_certain(function, plan.root)) {
+        if may_end_early || !checks.all(|plan| roots.is_certain(function, plan.root)) {
             return None;
         }
-        let bytes = NOTE_BYTES as u32 * checks().count().min(NOTES) as u32;
-        let notes = function.locals.push(Local { bytes, align: 8 });
+        let notes = function.locals.push(Local { bytes: 0, align: 8 });
         let (written, reports) = (function.variables.push(Type::I32), function.add_block());
         let cfg = Cfg::new(function);
         let loops = Loops::new(&cfg, &Dominators::new(&cfg));
@@ -88,10 +87,35 @@ impl<'p> Deferred<'p> {
         }
     }
 
-    /// Builds code that notes a refusal of `address`.
-    pub fn note(&mut self, b: &mut Builder, root: Value, check: &'p Check, address: Value) {
+    /// Builds what follows when `access` is refused its `address`.
+    pub fn refuse(
+        &mut self,
+        b: &mut Builder,
+        access: Inst,
+        root: Value,
+        check: &'p Check,
+        address: Value,
+        known: Known,
+    ) {
+        self.note(b, (root, check, check.site), address);
+        // A loop that runs off its array, reading zeros, might never end. It ends where a GPU
+        // would have trapped.
+        if self.repeated.contains(&access) {
+            let offset = offset_from(b, check.space, address, known.low, 0);
+            let is_far = is_far(b, offset, known);
+            let [far, onward] = [(); 2].map(|()| b.function.add_block());
+            b.branch(is_far, far, onward);
+            b.block = far;
+            self.note(b, (root, check, Site { is_final: true, ..check.site }), address);
+            b.jump(self.reports, &[]);
+            b.block = onward;
+        }
+    }
+
+    fn note(&mut self, b: &mut Builder, entry: (Value, &'p Check, Site), address: Value) {
+        b.function.blocks[b.block].cold = true;
         let site = self.sites.len();
-        self.sites.push((root, check));
+        self.sites.push(entry);
         let is_written = self.is_written(b, site);
         let is_free = b.not(is_written);
         b.if_then(is_free, |b| {
@@ -106,25 +130,9 @@ impl<'p> Deferred<'p> {
         });
     }
 
-    /// A loop that runs off its array, reading zeros, might never end. It ends where a GPU would
-    /// have trapped; `offset` counts from the low bound.
-    pub fn end_if_far(&self, b: &mut Builder, access: Inst, offset: Value, known: Known) {
-        if !self.repeated.contains(&access) {
-            return;
-        }
-        let offset = b.resize(offset, Type::I64, true);
-        let offset = b.int_const(IntOp::Add, offset, NEAR);
-        let size = b.int_const(IntOp::And, known.size, !Bounds::FREED);
-        let reach = b.int_const(IntOp::Add, size, 2 * NEAR);
-        let is_far = b.compare(IntCompare::GtU, offset, reach);
-        let is_null = b.compare_const(IntCompare::Eq, known.base, 0);
-        let (must_end, onward) = (b.int(IntOp::Or, is_far, is_null), b.function.add_block());
-        b.branch(must_end, self.reports, onward);
-        b.block = onward;
-    }
-
     /// Builds the reports.
     pub fn finish(self, function: &mut Function, roots: &mut Roots) {
+        function.locals[self.notes].bytes = NOTE_BYTES as u32 * self.sites.len().min(NOTES) as u32;
         let (start, entry) = (function.entry, function.add_block());
         function.entry = entry;
         let mut b = Builder::new(function, entry);
@@ -138,7 +146,7 @@ impl<'p> Deferred<'p> {
     }
 
     fn report_all(&self, b: &mut Builder, roots: &mut Roots) {
-        for (site, &(root, check)) in self.sites.iter().enumerate() {
+        for (site, &(root, check, described)) in self.sites.iter().enumerate() {
             b.function.blocks[b.block].cold = true;
             let [address, owner] =
                 self.places(b, site).map(|at| b.load(Space::Local, at, Type::I64));
@@ -148,7 +156,7 @@ impl<'p> Deferred<'p> {
             b.if_then(was_refused, |b| {
                 b.function.blocks[b.block].cold = true;
                 let known = roots.of_root(b, root);
-                Question { check, reach: check.site.reach, effects: Effects::Ordered }
+                Question { check, site: described, effects: Effects::Ordered }
                     .ask(b, known, address);
             });
         }
@@ -164,4 +172,15 @@ impl<'p> Deferred<'p> {
         let notes = b.value(Op::LocalAddress(self.notes), &[], Type::I64);
         [0, 8].map(|word| b.int_const(IntOp::Add, notes, (site % NOTES) as u64 * NOTE_BYTES + word))
     }
+}
+
+/// Whether the pointer is null, or an `offset` from the low bound is not [`NEAR`] the bounds.
+fn is_far(b: &mut Builder, offset: Value, known: Known) -> Value {
+    let offset = b.resize(offset, Type::I64, true);
+    let offset = b.int_const(IntOp::Add, offset, NEAR);
+    let size = b.int_const(IntOp::And, known.size, !Bounds::FREED);
+    let reach = b.int_const(IntOp::Add, size, 2 * NEAR);
+    let is_beyond = b.compare(IntCompare::GtU, offset, reach);
+    let is_null = b.compare_const(IntCompare::Eq, known.base, 0);
+    b.int(IntOp::Or, is_beyond, is_null)
 }

@@ -184,7 +184,11 @@ impl<'p> Guard<'_, 'p, '_> {
         } else {
             let reach = Reach(check.site.reach.0 | self.roots.reach(self.b.function, root).0);
             // A load from one address stays uniform only if one answer serves all its threads.
-            let question = Question { check, reach, effects: access.op.effects() };
+            let question = Question {
+                check,
+                site: Site { reach, ..check.site },
+                effects: access.op.effects(),
+            };
             let answer = question.ask(&mut self.b, self.known[&root], address);
             (self.b.compare_const(IntCompare::Eq, answer, REFUSED), answer)
         };
@@ -193,9 +197,7 @@ impl<'p> Guard<'_, 'p, '_> {
         let refuse = |b: &mut Builder| {
             b.function.blocks[b.block].cold = true;
             if let Some(deferred) = &mut self.deferred {
-                deferred.note(b, root, check, address);
-                let offset = offset_from(b, check.space, address, known.low, 0);
-                deferred.end_if_far(b, inst, offset, known);
+                deferred.refuse(b, inst, root, check, address, known);
             }
             types.into_iter().map(|ty| b.constant(ty, 0)).collect()
         };
@@ -212,13 +214,13 @@ impl<'p> Guard<'_, 'p, '_> {
 /// A call of [`JUDGE`].
 pub struct Question<'a> {
     pub check: &'a Check,
-    pub reach: Reach,
+    pub site: Site,
     pub effects: Effects,
 }
 
 impl Question<'_> {
     pub fn ask(&self, b: &mut Builder, known: Known, address: Value) -> Value {
-        let Check { space, site, location, .. } = self.check;
+        let Check { space, location, .. } = self.check;
         let is_variable = b.function.as_constant(known.base).is_some_and(|base| base != 0);
         let (address, low) = if is_variable && !matches!(space, Space::Generic | Space::Global) {
             // Only the offset matters, and a generic address would slow locals and constants down.
@@ -229,7 +231,7 @@ impl Question<'_> {
         } else {
             (to_generic(b, *space, address), known.low)
         };
-        let site = b.i64(Site { reach: self.reach, ..*site }.encode());
+        let site = b.i64(self.site.encode());
         let around = std::mem::replace(&mut b.location, location.clone());
         let answer = b.runtime(
             JUDGE,
@@ -247,7 +249,7 @@ fn repeat(b: &mut Builder, inst: &InstData) -> Values {
 }
 
 /// How far `pointer`, which is in `space`, lies above the generic address `low` if `by` is added.
-fn offset_from(b: &mut Builder, space: Space, pointer: Value, low: Value, by: i64) -> Value {
+pub fn offset_from(b: &mut Builder, space: Space, pointer: Value, low: Value, by: i64) -> Value {
     let low = match space {
         Space::Generic | Space::Global => low,
         _ => b.value(Op::FromGeneric(space), &[low], Type::I64),

@@ -148,6 +148,7 @@ impl Planner<'_> {
                 _ => Source::Other,
             },
             may_overflow: has_short_product(self.function, inst.args[0]),
+            is_final: false,
         }
     }
 

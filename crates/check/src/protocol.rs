@@ -156,6 +156,8 @@ pub struct Site {
     pub source: Source,
     /// A 32-bit product goes into the address.
     pub may_overflow: bool,
+    /// The thread has been ended there, so the kernel cannot have succeeded.
+    pub is_final: bool,
 }
 
 impl Site {
@@ -168,13 +170,14 @@ impl Site {
             self.action as u8,
             self.source as u8,
             self.may_overflow.into(),
-            0,
+            self.is_final.into(),
             0,
         ])
     }
 
     pub fn decode(word: u64) -> Self {
-        let [bytes, used_bytes, reach, action, source, may_overflow, ..] = word.to_le_bytes();
+        let [bytes, used_bytes, reach, action, source, may_overflow, is_final, _] =
+            word.to_le_bytes();
         let actions = [Action::Read, Action::Write, Action::Update];
         let sources = [Source::Other, Source::Parameter, Source::Member, Source::Memory];
         Self {
@@ -184,6 +187,7 @@ impl Site {
             action: actions[usize::from(action) % actions.len()],
             source: sources[usize::from(source) % sources.len()],
             may_overflow: may_overflow != 0,
+            is_final: is_final != 0,
         }
     }
 }
@@ -244,6 +248,9 @@ impl Request {
         let is_mapped = self.bounds != Bounds::NONE
             && (self.bounds.gap_to(self.address) <= NEAR
                 || look_up(self.address, self.site.reach) != Bounds::NONE);
-        Violation { request: self, is_fatal: !self.is_aligned() || !is_mapped }
+        Violation {
+            request: self,
+            is_fatal: self.site.is_final || !self.is_aligned() || !is_mapped,
+        }
     }
 }

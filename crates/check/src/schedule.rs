@@ -42,7 +42,7 @@ pub fn next_run(
     let mut pointers = FxHashSet::default();
     // Values that depend on the run's own loads, and values that are left for later runs.
     let (mut late, mut left) = (FxHashSet::<Value>::default(), FxHashSet::<Value>::default());
-    let mut has_left_a_load = false;
+    let (mut has_left_a_load, mut has_stored) = (false, false);
     for (index, &inst) in rest.iter().enumerate().take(LONGEST_RUN) {
         let data = &function.insts[inst];
         let effects = data.op.effects();
@@ -52,8 +52,9 @@ pub fn next_run(
                 .into_iter()
                 .flatten()
                 .any(|input| late.contains(&input) || left.contains(&input));
-        let is_full =
-            pointer.is_some_and(|new| pointers.len() == MOST_POINTERS && !pointers.contains(&new));
+        // A load cannot overlap with those before a store, so its pointer would only take up room.
+        let has_room = pointers.len() < MOST_POINTERS && !(has_stored && effects == Effects::Reads);
+        let is_full = !has_room && pointer.is_some_and(|new| !pointers.contains(&new));
         let is_in_the_way = match effects {
             Effects::Pure => false,
             _ if data.op.access().is_none() => true,
@@ -72,6 +73,7 @@ pub fn next_run(
         if effects != Effects::Pure || data.args.iter().any(|arg| late.contains(arg)) {
             late.extend(&data.results);
         }
+        has_stored |= effects == Effects::Ordered && pointer.is_some();
         members.push(inst);
         if let Some(pointer) = pointer {
             pointers.insert(pointer);

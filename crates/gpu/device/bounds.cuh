@@ -31,14 +31,15 @@ INLINE Bounds if_it_holds(u64 pointer, u64 low, u64 bytes) {
 
 // The block's own memory, and what the engine or the driver hands to device code.
 INLINE Bounds unlisted_memory(u64 pointer, u32 reach) {
-  constexpr u64 RESERVED_SHARED_BYTES = 1024, WINDOW_BYTES = 1 << 24, GRID_BARRIER_BYTES = 64;
+  constexpr u64 WINDOW_BYTES = 1 << 24, GRID_BARRIER_BYTES = 64;
   auto generic = reinterpret_cast<const void *>(pointer);
-  u32 shared_bytes, high, low;
-  asm("mov.u32 %0, %%total_smem_size;" : "=r"(shared_bytes));
+  extern __shared__ char dynamic_shared[];
+  u32 dynamic_bytes, high, low;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic_bytes));
   asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
   if (reach & REACHES_SHARED && __isShared(generic))
     return if_it_holds(pointer, pointer - __cvta_generic_to_shared(generic),
-                       shared_bytes + RESERVED_SHARED_BYTES);
+                       __cvta_generic_to_shared(dynamic_shared) + dynamic_bytes);
   if ((reach & REACHES_LOCAL && __isLocal(generic)) ||
       (reach & REACHES_PARAMETERS && __isGridConstant(generic)))
     return {pointer & -WINDOW_BYTES, WINDOW_BYTES};
@@ -77,7 +78,7 @@ COLD bool judge(Caller caller, u64 address, u64 base, u64 low, u64 size, u64 sit
 
   auto generic = reinterpret_cast<const void *>(address);
   if (__isShared(generic) || __isLocal(generic)) site |= PRIVATE_ADDRESS;
-  bool is_hopeless = !is_aligned || !exists(bounds);
+  bool is_hopeless = !is_aligned || !exists(bounds) || site >> 48 & 0xff;
   report(caller, is_hopeless ? HOPELESS_ACCESS : BAD_ACCESS,
          {address, base, bounds.low, bounds.size, site, heap_sites(bounds)});
   if (is_hopeless) __trap();

@@ -27,12 +27,15 @@ static HOST_FUNCTIONS: Mutex<BTreeMap<usize, (&Loader, HostFunction)>> =
 /// Checks of shared memory vanish if the block's shape is known, so a few shapes get their own code.
 const MOST_EXACT_SHAPES: usize = 3;
 
+/// The block's shape, if it is fixed, and what is known of the pointers among the parameters.
+type Assumptions = (Option<[u32; 3]>, Parameters);
+
 /// A kernel's variants for direct launches.
 #[derive(Default)]
 struct Plain {
     /// The limit that they were made for.
     stack_bytes: u64,
-    variants: BTreeMap<(Option<[u32; 3]>, Parameters), Result<Variant, Failure>>,
+    variants: BTreeMap<Assumptions, Result<Variant, Failure>>,
 }
 
 /// A variant as a launch needs it.
@@ -142,7 +145,10 @@ fn entry(loader: &Loader, launch: &Launch, parameters: Parameters) -> Result<Ent
         Ok(Variant::new(loader, code, Some(kernel.image), Environment::default())?)
     });
     let variant = made.as_mut().map_err(|failure| failure.clone())?;
-    let exactly = cooperative || !loader.is_checked();
+    // Checks that report when the thread ends spill only then.
+    let reports_late = parameters == Parameters::BoundAtLaunch
+        && variant.code.sites.iter().all(|site| *site.call == *check::protocol::JUDGE);
+    let exactly = cooperative || !loader.is_checked() || reports_late;
     let budget =
         Budget::to_match(kernel, config.block.volume() as u32, config.shared_bytes, exactly);
     let (mut checked_params, mut is_bound) = (Vec::new(), true);

@@ -44,7 +44,8 @@ fn constant_expressions_follow_the_rules_of_c() {
 
 #[test]
 fn a_byte_order_mark_and_carriage_returns_change_nothing() {
-    let text = format!("\u{feff}{HEADER}.file 1 \"a b\\\\\\303\\251.cu\"\n.entry k() {{ // c\nret;\n}}");
+    let text =
+        format!("\u{feff}{HEADER}.file 1 \"a b\\\\\\303\\251.cu\"\n.entry k() {{ // c\nret;\n}}");
     let file = parse(&text.replace('\n', "\r\n")).unwrap();
     assert_eq!((file.sources[&1].as_str(), file.functions.len()), ("a b\\é.cu", 1));
 }

@@ -190,7 +190,9 @@ impl<'a> Ranges<'a> {
         let computed = match function.def(value) {
             _ if self.assumed.contains_key(&value) => self.assumed.get(&value).copied(),
             ValueDef::Result(inst) => self.result(&function.insts[inst], facts),
-            ValueDef::Param(block) => self.parameter(value, block),
+            ValueDef::Param(block) => {
+                self.counter(value, block).or_else(|| self.parameter(value, block))
+            }
             ValueDef::Const(_) | ValueDef::Undef => None,
         };
         let computed = computed.filter(|&range| all.holds(range)).unwrap_or(all);
@@ -242,6 +244,29 @@ impl<'a> Ranges<'a> {
             Special::Lane => Some(Range::new(0, 31)),
             _ => None,
         }
+    }
+
+    /// The range of a counter that goes from one constant, in equal steps, until it equals another.
+    fn counter(&self, param: Value, block: Block) -> Option<Range> {
+        let function = self.function;
+        let constant =
+            |value| Some(i128::from(function.ty(value).signed(function.as_constant(value)?)));
+        let ([first, next], &[_, latch]) =
+            (&self.cfg.incoming(function, param)[..], self.cfg.predecessors(block))
+        else {
+            return None;
+        };
+        let (counted, step) = function.split_offset(*next);
+        let mut facts = Vec::new();
+        self.add_edge_facts(latch, block, &mut facts);
+        let is_end = |&(value, how, end): &Fact| {
+            (value == *next && how == IntCompare::Ne).then(|| constant(end))?
+        };
+        let (first, end, step) =
+            (constant(*first)?, facts.iter().find_map(is_end)?, i128::from(step));
+        let arrives =
+            counted == param && step != 0 && (end - first) % step == 0 && (end - first) / step > 0;
+        arrives.then(|| Range::new(first.min(end - step), first.max(end - step)))
     }
 
     /// Guesses a range from the edges, and tests by induction that every edge keeps to it.

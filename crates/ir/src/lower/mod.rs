@@ -22,6 +22,8 @@ use self::scope::Scopes;
 use crate::program::{LinkedFunction, LinkedUnit};
 use crate::{Builder, Effects, Error, FuncId, Function, Location, Program, Type, Value, passes};
 
+const MOST_INSTRUCTIONS: usize = 1 << 23;
+
 type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Whether a family of instructions had core operations for one.
@@ -92,6 +94,12 @@ pub(crate) fn lower(program: &Program, id: FuncId) -> Result<Function> {
 
 impl<'a> Lowering<'a> {
     fn statement(&mut self, statement: &'a Statement<'a>) -> Result {
+        // A short line can declare or pass a large parameter, which takes an instruction for each word.
+        if self.b.function.insts.len() > MOST_INSTRUCTIONS {
+            return Err(
+                self.unsupported(format!("a function of more than {MOST_INSTRUCTIONS} operations"))
+            );
+        }
         match statement {
             Statement::Open => self.scopes.open(self.b.function),
             Statement::Close => self.scopes.close(),

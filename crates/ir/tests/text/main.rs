@@ -101,7 +101,8 @@ fn inline(module: &mut Module) {
 fn suspend(module: &mut Module) -> String {
     let mut function = module.body().clone();
     let is_barrier = |&inst: &_| matches!(function.insts[inst].op, Op::Barrier(_));
-    let barriers: Vec<_> = function.instructions().map(|(_, inst)| inst).filter(is_barrier).collect();
+    let barriers: Vec<_> =
+        function.instructions().map(|(_, inst)| inst).filter(is_barrier).collect();
     let suspension = passes::suspend(&mut function, &barriers);
     let starts = [function.entry].into_iter().chain(suspension.points.iter().map(|at| at.resume));
     let region = |start| {
@@ -115,13 +116,17 @@ fn suspend(module: &mut Module) -> String {
 
 fn to_ptx(module: &Module) -> String {
     let target = Target { version: (9, 0), architecture: "sm_90".into() };
-    print::to_ptx(module, &print::Options { target: &target, entry_name: "k", aligned_barriers: true })
+    print::to_ptx(
+        module,
+        &print::Options { target: &target, entry_name: "k", aligned_barriers: true },
+    )
 }
 
 /// A kernel whose name starts with `deferred` is checked as for a direct launch on a GPU.
 fn check(module: &mut Module) -> String {
     let defers = module.declaration().name.starts_with("deferred");
     let parameters = if defers { Parameters::BoundAtLaunch } else { Parameters::AtLaunch };
-    let options = warpnest_check::Options { block: Some([64, 1, 1]), parameters, hidden_distance: 0 };
+    let options =
+        warpnest_check::Options { block: Some([64, 1, 1]), parameters, hidden_distance: 0 };
     after(module, |module| drop(warpnest_check::instrument(module, &options)))
 }

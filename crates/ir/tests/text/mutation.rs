@@ -11,9 +11,46 @@ use warpnest_check::Parameters;
 use warpnest_ir::{Op, Program, Unit, passes, verify};
 
 const ODDITIES: &[&str] = &[
-    "{", "}", "[", "]", "(", ")", ";", ",", ":", "@", "!", "|", "-", "_", "0", "-1", "255", "é",
-    "4294967296", "0x8000000000000000", "0f7FC00000", "1.5", "\"", "/*", "b8", "b16", "b64", "b128",
-    "f32", "f64", "s8", "pred", "v2", "v4", "param", "local", "shared", "const", "%tid", "%clock64",
+    "{",
+    "}",
+    "[",
+    "]",
+    "(",
+    ")",
+    ";",
+    ",",
+    ":",
+    "@",
+    "!",
+    "|",
+    "-",
+    "_",
+    "0",
+    "-1",
+    "255",
+    "é",
+    "4294967296",
+    "0x8000000000000000",
+    "0f7FC00000",
+    "1.5",
+    "\"",
+    "/*",
+    "b8",
+    "b16",
+    "b64",
+    "b128",
+    "f32",
+    "f64",
+    "s8",
+    "pred",
+    "v2",
+    "v4",
+    "param",
+    "local",
+    "shared",
+    "const",
+    "%tid",
+    "%clock64",
 ];
 
 #[derive(Clone, Debug)]
@@ -70,9 +107,14 @@ fn exercise(text: &str) {
             let printed = printed.unwrap();
             verify(&printed.module(printed.function(0, "k").unwrap()).unwrap()).unwrap();
         }
-        for (parameters, hidden_distance) in [(Parameters::InKernel, 1 << 40), (Parameters::BoundAtLaunch, 0)] {
+        for (parameters, hidden_distance) in
+            [(Parameters::InKernel, 1 << 40), (Parameters::BoundAtLaunch, 0)]
+        {
             let mut checked = module.clone();
-            warpnest_check::instrument(&mut checked, &warpnest_check::Options { block: None, parameters, hidden_distance });
+            warpnest_check::instrument(
+                &mut checked,
+                &warpnest_check::Options { block: None, parameters, hidden_distance },
+            );
             verify(&checked).unwrap();
         }
     }
@@ -85,7 +127,8 @@ pub fn run(inputs: &[PathBuf]) {
     let mutants = (select(texts), edits).prop_map(|(text, edits)| {
         edits.iter().fold(text, |text, (at, edit)| apply(&text, *at, edit))
     });
-    let mut config = Config { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
+    let mut config =
+        Config { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
     config.cases = config.cases.max(2000);
     let outcome = TestRunner::new(config).run(&mutants, |text| {
         exercise(&text);

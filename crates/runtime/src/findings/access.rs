@@ -182,10 +182,10 @@ impl Case<'_> {
         let (gap, object) = (bounds.gap_to(address), self.object());
         let place = match (self.offset() < 0, gap) {
             (true, _) if gap <= site.bytes.into() => format!("just before the start of {object}"),
-            (true, _) => format!("at {} before the start of {object}", bytes(gap)),
+            (true, _) => format!("starting {} before the start of {object}", bytes(gap)),
             _ if bounds.holds(address, 1) => format!("across the end of {object}"),
             (false, 0) => format!("just past the end of {object}"),
-            (false, _) => format!("at {} past the end of {object}", bytes(gap)),
+            (false, _) => format!("starting {} past the end of {object}", bytes(gap)),
         };
         let finding =
             self.finding(Kind::OutOfBounds, &place, &self.element_label()).at(self.history());

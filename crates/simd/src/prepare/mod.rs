@@ -84,6 +84,7 @@ pub fn prepare(
 
 struct Layout {
     shape: BlockShape,
+    param_bytes: u32,
     shared: FxHashMap<GlobalId, u64>,
     locals: SecondaryMap<LocalId, u32>,
     sizes: MemoryLayout,
@@ -112,6 +113,11 @@ impl Layout {
 
         let mut layout = Self {
             shape,
+            param_bytes: module
+                .declaration()
+                .kernel
+                .as_ref()
+                .map_or(0, |kernel| kernel.param_bytes()),
             shared: FxHashMap::default(),
             locals: SecondaryMap::new(),
             sizes: MemoryLayout::default(),
@@ -187,8 +193,12 @@ impl Layout {
                 let is_private = builder.int(IntOp::Or, shared, local);
                 return builder.not(is_private);
             }
-            // Both are ordinary memory here.
-            Space::Const | Space::Param => return builder.constant(Type::Pred, 0),
+            Space::Param => (
+                builder.value(Op::FromGeneric(space), &[address], Type::I64),
+                builder.i32(self.param_bytes),
+            ),
+            // It is ordinary memory here.
+            Space::Const => return builder.constant(Type::Pred, 0),
         };
         let size = builder.cast(Cast::ZeroExtend, size, Type::I64);
         builder.compare(IntCompare::LtU, offset, size)
