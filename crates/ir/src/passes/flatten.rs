@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cranelift_entity::SecondaryMap;
 
 use super::join_subroutines::join_subroutines;
+use super::place_allocas::{place_allocas, release_allocas_on_return};
 use super::{devirtualize, inline_calls, simplify};
 use crate::{FuncId, Function, Module, Op};
 
@@ -16,9 +17,10 @@ const SMALL_MODULE: u64 = 30_000;
 const GROWTH: u64 = 3;
 
 /// Leaves the kernel as the module's only function; its graph may be irreducible. Beyond one frame
-/// for each subroutine, recursion may use `stack_bytes`.
+/// for each subroutine, recursion may use `stack_bytes`, and so may `alloca`.
 pub fn flatten(module: &mut Module, stack_bytes: u32) {
     devirtualize(module);
+    module.functions.values_mut().for_each(release_allocas_on_return);
     let subroutines = choose_subroutines(module);
     let inlined = |id: FuncId| {
         let mut body = module.functions[&id].clone();
@@ -31,6 +33,7 @@ pub fn flatten(module: &mut Module, stack_bytes: u32) {
         let bodies = subroutines.iter().map(|&id| (id, inlined(id))).collect();
         join_subroutines(&mut kernel, &bodies, &module.symbols, stack_bytes);
     }
+    place_allocas(&mut kernel, stack_bytes);
     module.functions = BTreeMap::from([(module.kernel, kernel.extract(kernel.entry))]);
 }
 

@@ -151,7 +151,7 @@ fn move_top(builder: &mut Builder, top: Variable, how: IntOp, bytes: u32) -> Val
     new
 }
 
-fn enter_if_room(builder: &mut Builder, end: Value, capacity: u32, callee: Edge) {
+pub(super) fn enter_if_room(builder: &mut Builder, end: Value, capacity: u32, callee: Edge) {
     let overflow = builder.function.add_block();
     let fits = builder.compare_const(IntCompare::LeU, end, capacity.into());
     builder.branch(fits, callee, overflow);

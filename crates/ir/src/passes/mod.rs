@@ -5,6 +5,7 @@ mod flatten;
 mod fold;
 mod inline_calls;
 mod join_subroutines;
+mod place_allocas;
 mod promote_variables;
 mod remove_dead_code;
 mod simplify;

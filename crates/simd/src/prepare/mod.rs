@@ -160,7 +160,7 @@ impl Layout {
             }
             Op::ToGeneric(Space::Global | Space::Const | Space::Generic)
             | Op::FromGeneric(Space::Global | Space::Const | Space::Generic) => inst.args[0],
-            Op::IsInSpace(space) => self.is_in_space(builder, space, inst.args[0]),
+            Op::IsInSpace(space) => self.is_in_space(builder, space, inst.args[0], module),
             Op::Barrier(kind @ (Barrier::All | Barrier::Any)) => {
                 let (vote, how) = match kind {
                     Barrier::All => (builder.not(inst.args[2]), IntCompare::Eq),
@@ -175,7 +175,13 @@ impl Layout {
         Some(smallvec![value])
     }
 
-    fn is_in_space(&self, builder: &mut Builder, space: Space, address: Value) -> Value {
+    fn is_in_space(
+        &self,
+        builder: &mut Builder,
+        space: Space,
+        address: Value,
+        module: &Module,
+    ) -> Value {
         let (offset, size) = match space {
             Space::Shared => {
                 let dynamic = builder.special(Special::DynamicSharedBytes);
@@ -188,17 +194,16 @@ impl Layout {
                 (offset, builder.i32(self.sizes.local_bytes_per_thread))
             }
             Space::Global | Space::Generic => {
-                let [shared, local] =
-                    [Space::Shared, Space::Local].map(|s| self.is_in_space(builder, s, address));
-                let is_private = builder.int(IntOp::Or, shared, local);
-                return builder.not(is_private);
+                let others = [Space::Shared, Space::Local, Space::Const]
+                    .map(|other| self.is_in_space(builder, other, address, module));
+                let is_elsewhere = others.into_iter().reduce(|a, b| builder.int(IntOp::Or, a, b));
+                return builder.not(is_elsewhere.expect("there are other spaces"));
             }
             Space::Param => (
                 builder.value(Op::FromGeneric(space), &[address], Type::I64),
                 builder.i32(self.param_bytes),
             ),
-            // It is ordinary memory here.
-            Space::Const => return builder.constant(Type::Pred, 0),
+            Space::Const => return is_constant(builder, address, module),
         };
         let size = builder.cast(Cast::ZeroExtend, size, Type::I64);
         builder.compare(IntCompare::LtU, offset, size)
@@ -234,4 +239,15 @@ impl Layout {
             _ => return None,
         })
     }
+}
+
+/// Whether `address` lies in a `__constant__` variable.
+fn is_constant(builder: &mut Builder, address: Value, module: &Module) -> Value {
+    let constants = module.symbols.globals.iter().filter(|(_, own)| own.space == Space::Const);
+    constants.fold(builder.constant(Type::Pred, 0), |found, (id, variable)| {
+        let start = builder.value(Op::GlobalAddress(id), &[], Type::I64);
+        let offset = builder.int(IntOp::Sub, address, start);
+        let is_inside = builder.compare_const(IntCompare::LtU, offset, variable.bytes);
+        builder.int(IntOp::Or, found, is_inside)
+    })
 }
