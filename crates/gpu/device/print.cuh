@@ -68,7 +68,6 @@ struct FormatScanner {
   }
 
   INLINE u32 number() {
-    if (*format == '*') return format++, argument<u32>();
     u32 value = 0;
     for (; is_digit(*format); format++) value = min(value * 10 + (*format - '0'), MOST_STRING_BYTES);
     return value;
@@ -79,8 +78,9 @@ struct FormatScanner {
     visit(format, string_length(format, MOST_STRING_BYTES));
     while (*format && count < MOST_PRINTF_ARGUMENTS) {
       if (*format++ != '%') continue;
-      while (is_one_of(*format, '#', '0', '-', ' ', '+')) format++;
-      number();
+      while (is_one_of(*format, '#', '0', '-', ' ', '+', '\'')) format++;
+      if (*format == '*') format++, argument<u32>();
+      else number();
       u32 precision = *format == '.' ? (format++, number()) : MOST_STRING_BYTES;
       bool is_long = false;
       for (; is_one_of(*format, 'h', 'l', 'z', 'j', 't'); format++) is_long |= *format != 'h';

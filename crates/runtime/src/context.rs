@@ -1,6 +1,8 @@
 //! What the runtime and its engine share. It lives as long as the process.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use warpnest_report::text;
@@ -20,6 +22,7 @@ pub struct Context {
     pub timeline: Option<Timeline>,
     limits: [AtomicU64; Limit::ALL.len()],
     fault: AtomicU32,
+    fault_time: OnceLock<Instant>,
     fatal_finding: Mutex<Option<FindingId>>,
     deferred: AtomicU32,
 }
@@ -78,6 +81,7 @@ impl Context {
             output: Output::default(),
             limits: Limit::ALL.map(|limit| limit.default_value().into()),
             fault: AtomicU32::new(0),
+            fault_time: OnceLock::new(),
             fatal_finding: Mutex::new(None),
             deferred: AtomicU32::new(0),
         }))
@@ -102,8 +106,14 @@ impl Context {
         let mut fatal_finding = self.fatal_finding.lock();
         if self.fault().is_none() {
             *fatal_finding = self.findings.latest_error();
+            self.fault_time.get_or_init(Instant::now);
             self.fault.store(error.0, Ordering::Release);
         }
+    }
+
+    /// How long ago the sticky error was set.
+    pub(crate) fn fault_age(&self) -> Duration {
+        self.fault_time.get().map_or(Duration::ZERO, Instant::elapsed)
     }
 
     /// The finding that was reported just before the sticky error was set. It is given once.

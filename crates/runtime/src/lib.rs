@@ -4,7 +4,7 @@
 //!   and nothing here knows which one runs.
 //! - An engine gets checked arguments and independent streams. It tells the [`Context`] what it
 //!   observes, as an [`Incident`].
-//! - A fault becomes visible to the program when it next waits, on any engine and in every run.
+//! - A fault becomes visible to the program when it next waits, the same on any engine.
 //! - No lock is held while the host waits for the device.
 
 mod allocations;

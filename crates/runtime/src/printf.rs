@@ -25,16 +25,17 @@ pub fn format(mut format: &[u8], arguments: &mut dyn Arguments, out: &mut Vec<u8
         out.extend(&format[..start]);
         format = &format[start + 1..];
         match Conversion::parse(format) {
+            Some((Conversion { kind: b'%', .. }, rest)) => {
+                out.push(b'%');
+                format = rest;
+            }
             Some((conversion, rest)) if reader.count < MOST_ARGUMENTS => {
                 if conversion.print(&mut reader, out).is_none() {
                     return -2;
                 }
                 format = rest;
             }
-            _ => {
-                out.push(b'%');
-                format = format.strip_prefix(b"%").unwrap_or(format);
-            }
+            _ => out.push(b'%'),
         }
     }
     out.extend(format);
@@ -79,17 +80,17 @@ impl<'a> Conversion<'a> {
             let length = text.iter().take(most).take_while(|byte| set.contains(byte)).count();
             text.split_off(..length).unwrap_or_default()
         }
-        fn number<'t>(text: &mut &'t [u8]) -> &'t [u8] {
-            match take(text, b"*", 1) {
-                [] => take(text, b"0123456789", usize::MAX),
-                star => star,
-            }
-        }
-        let flags = take(&mut text, b"#0- +", usize::MAX);
-        let width = number(&mut text);
-        let precision = (!take(&mut text, b".", 1).is_empty()).then(|| number(&mut text));
+        const DIGITS: &[u8] = b"0123456789";
+        let flags = take(&mut text, b"#0- +'", usize::MAX);
+        let width = match take(&mut text, b"*", 1) {
+            [] => take(&mut text, DIGITS, usize::MAX),
+            star => star,
+        };
+        // On a GPU a precision cannot be `*`.
+        let has_precision = !take(&mut text, b".", 1).is_empty();
+        let precision = has_precision.then(|| take(&mut text, DIGITS, usize::MAX));
         let size = take(&mut text, b"hlzjt", 2);
-        let kind = *take(&mut text, b"cdiouxXpeEfFgGaAs", 1).first()?;
+        let kind = *take(&mut text, b"cdiouxXpeEfFgGaAs%", 1).first()?;
         Some((Self { flags, width, precision, size, kind }, text))
     }
 
@@ -174,7 +175,7 @@ mod tests {
     #[test]
     fn arguments_are_aligned_to_their_size() {
         assert_eq!(print("%d %lld %c", &[1, 9, 2, 0, 65]), ("1 2 A".into(), 3));
-        assert_eq!(print("%*.*s|%s", &[-4i32 as u32, 2, 1, 0, 0, 0]), ("te  |(null)".into(), 4));
+        assert_eq!(print("%*.2s|%s", &[-4i32 as u32, 9, 1, 0, 0, 0]), ("te  |(null)".into(), 3));
     }
 
     #[test]

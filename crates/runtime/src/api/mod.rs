@@ -105,12 +105,18 @@ impl Runtime {
             ));
         }
         match self.context.fault() {
-            Some(error) if self.fault_is_visible.load(Ordering::Acquire) => {
+            Some(error) if self.has_seen_fault() => {
                 self.check_available()?;
                 Err(error.into())
             }
             _ => Ok(()),
         }
+    }
+
+    /// On a GPU the moment is a matter of timing. Here it is the next wait, so that runs agree; but a
+    /// program that launches for ever and never waits must learn of it too.
+    fn has_seen_fault(&self) -> bool {
+        self.fault_is_visible.load(Ordering::Acquire) || self.context.fault_age().as_secs() >= 2
     }
 
     #[cold]
