@@ -98,6 +98,9 @@ impl Timeline {
                 Some(parent) => state.pending.add(parent.time, span.end),
                 None => state.pending.cover(span.start, span.end),
             }
+        } else if span.site == HostSite::UNKNOWN {
+            // The runtime's own work, such as giving variables their first values.
+            return;
         }
         if let Some(trace) = &mut state.trace {
             trace.add(span);
