@@ -163,6 +163,8 @@ impl Incident {
                     let stated = Place { file: file.clone(), line: *line, column: 0, label };
                     finding.locations = [vec![stated], trace.launches()].concat();
                 }
+                // nvcc's column is that of the last operator in the condition.
+                finding.locations.iter_mut().take(1).for_each(|place| place.column = 0);
                 finding.note(sticky_note(Error::ASSERT))
             }
             Self::Trap => constant_store(trace, &by).unwrap_or_else(|| {
