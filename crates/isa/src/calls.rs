@@ -73,11 +73,8 @@ pub const NANOSECONDS: &str = "warpnest_isa_nanoseconds";
 /// `() -> I32`, whether it was held: the lock that makes 128-bit atomic operations exclusive.
 pub(crate) const TRY_LOCK: &str = "warpnest_isa_try_lock";
 pub(crate) const UNLOCK: &str = "warpnest_isa_unlock";
-/// These take a [`Rounding`] as an `I32`, and then their `F64` operands.
-pub(crate) const MULTIPLY: &str = "warpnest_isa_multiply";
+/// `(rounding: I32, F64, F64, F64) -> F64`
 pub(crate) const MULTIPLY_ADD: &str = "warpnest_isa_multiply_add";
-pub(crate) const DIVIDE: &str = "warpnest_isa_divide";
-pub(crate) const SQUARE_ROOT: &str = "warpnest_isa_square_root";
 
 /// The function behind a call that needs no engine, to be applied to each lane's arguments. Floats
 /// go in and out as their bits.
@@ -87,12 +84,7 @@ pub fn evaluate(name: &str) -> Option<fn(args: &[u64]) -> u64> {
         TRY_LOCK => |_| LOCKED.swap(true, Ordering::Acquire).into(),
         UNLOCK => |_| LOCKED.swap(false, Ordering::Release).into(),
         NANOSECONDS => |_| nanoseconds(),
-        MULTIPLY => |args| bits(double(args[1]).mul_r(double(args[2]), round(args[0])).value),
-        DIVIDE => |args| bits(double(args[1]).div_r(double(args[2]), round(args[0])).value),
-        MULTIPLY_ADD => |args| {
-            bits(double(args[1]).mul_add_r(double(args[2]), double(args[3]), round(args[0])).value)
-        },
-        SQUARE_ROOT => |args| square_root(f64::from_bits(args[1]), round(args[0])).to_bits(),
+        MULTIPLY_ADD => multiply_add,
         _ => return None,
     })
 }
@@ -105,33 +97,13 @@ fn nanoseconds() -> u64 {
     (since_1970 + instant.elapsed()).as_nanos() as u64
 }
 
-fn round(rounding: u64) -> Round {
-    match rounding {
+fn multiply_add(args: &[u64]) -> u64 {
+    let round = match args[0] {
         code if code == Rounding::Zero as u64 => Round::TowardZero,
         code if code == Rounding::Down as u64 => Round::TowardNegative,
         code if code == Rounding::Up as u64 => Round::TowardPositive,
         _ => Round::NearestTiesToEven,
-    }
-}
-
-fn double(bits: u64) -> Double {
-    Double::from_bits(bits.into())
-}
-
-fn bits(number: Double) -> u64 {
-    number.to_bits() as u64
-}
-
-fn square_root(number: f64, round: Round) -> f64 {
-    // Scaling a small number keeps the residual below from underflowing.
-    let scale = if number < 1.0 { 2f64.powi(200) } else { 1.0 };
-    let scaled = number * scale * scale;
-    let root = scaled.sqrt();
-    let excess = root.mul_add(root, -scaled);
-    let rounded = match round {
-        Round::TowardZero | Round::TowardNegative if excess > 0.0 => root.next_down(),
-        Round::TowardPositive if excess < 0.0 => root.next_up(),
-        _ => root,
     };
-    rounded / scale
+    let [a, b, c] = [1, 2, 3].map(|index| Double::from_bits(args[index].into()));
+    a.mul_add_r(b, c, round).value.to_bits() as u64
 }

@@ -3,8 +3,8 @@
 //! - After [`expand`] a function has no native instruction. One whose form or modifier is not known
 //!   here is refused by name, never approximated.
 //! - A result has the GPU's bits wherever PTX defines them, and is within PTX's error elsewhere.
-//! - Arithmetic expands without branches, so that it stays vector code. Only directed rounding in
-//!   double precision leaves it, through [`evaluate`].
+//! - Arithmetic expands without branches, so that it stays vector code. Only a double-precision `fma`
+//!   with directed rounding leaves it, through [`evaluate`].
 //! - Nothing here knows LLVM or an engine; what only an engine knows is one of [`calls`].
 
 pub mod calls;

@@ -75,28 +75,30 @@ impl<'i, 'e> Mode<'i, 'e> {
     }
 
     /// Applies an operation whose result in `F64` can be rounded to `F32` in any direction, or
-    /// calls `exact` for an `F64` that does not round to nearest.
+    /// `directed` to an `F64` that does not round to nearest.
     fn rounded<const N: usize>(
         &self,
         operands: [Term<'e>; N],
-        exact: &str,
         nearest: impl FnOnce([Term<'e>; N]) -> Term<'e>,
+        directed: impl FnOnce([Term<'e>; N]) -> Term<'e>,
     ) -> Term<'e> {
         match self.format {
             _ if self.is_plain() => nearest(operands),
-            Format::F64 => self.call(exact, &operands),
+            Format::F64 => directed(operands),
             _ => nearest(operands.map(double)),
         }
     }
 
-    fn call(&self, name: &str, operands: &[Term<'e>]) -> Term<'e> {
-        let emitter = self.instruction.emitter;
-        let args = [&[emitter.word(self.rounding as u32)], operands].concat();
-        emitter.call(name, Effects::Pure, &args, Type::F64)
+    fn product(&self, a: Term<'e>, b: Term<'e>) -> Term<'e> {
+        self.rounded([a, b], |[a, b]| a * b, |[a, b]| self.rounding.product(a, b))
     }
 
     fn quotient(&self, a: Term<'e>, b: Term<'e>) -> Term<'e> {
-        self.rounded([a, b], calls::DIVIDE, |[a, b]| a / b)
+        self.rounded([a, b], |[a, b]| a / b, |[a, b]| self.rounding.quotient(a, b))
+    }
+
+    fn root(&self, a: Term<'e>) -> Term<'e> {
+        self.rounded([a], |[a]| a.float(FloatOp::Sqrt), |[a]| self.rounding.root(a))
     }
 
     fn mul_add(&self, a: Term<'e>, b: Term<'e>, c: Term<'e>) -> Term<'e> {
@@ -104,7 +106,10 @@ impl<'i, 'e> Mode<'i, 'e> {
         let is_saturated = self.instruction.shared.saturated.borrow().contains(&a.value);
         match self.format {
             Format::F32 | Format::F64 if self.is_plain() => a.mul_add(b, c),
-            Format::F64 => self.call(calls::MULTIPLY_ADD, &[a, b, c]),
+            Format::F64 => {
+                let args = [a.emitter.word(self.rounding as u32), a, b, c];
+                a.emitter.call(calls::MULTIPLY_ADD, Effects::Pure, &args, Type::F64)
+            }
             Format::F16 => odd_sum(a * b, c),
             _ => is_saturated
                 .then(|| self.rounding.bounded_mul_add(a, b, c))
@@ -150,7 +155,7 @@ pub(super) fn arithmetic<'e>(instruction: &Instruction<'e>) -> Option<()> {
         Some(match (instruction.opcode(), operands) {
             ("add", &[a, b]) => mode.sum(a, b),
             ("sub", &[a, b]) => mode.sum(a, -b),
-            ("mul", &[a, b]) => mode.rounded([a, b], calls::MULTIPLY, |[a, b]| a * b),
+            ("mul", &[a, b]) => mode.product(a, b),
             ("fma" | "mad", &[a, b, c]) => mode.mul_add(a, b, c),
             // The reciprocal of a huge divisor is flushed, which PTX documents.
             ("div", &[a, b]) if is_approximate => {
@@ -158,7 +163,7 @@ pub(super) fn arithmetic<'e>(instruction: &Instruction<'e>) -> Option<()> {
                 a / b.unless(is_huge, b * f64::INFINITY)
             }
             ("div", &[a, b]) => mode.quotient(a, b),
-            ("sqrt", &[a]) => mode.rounded([a], calls::SQUARE_ROOT, |[a]| a.float(FloatOp::Sqrt)),
+            ("sqrt", &[a]) => mode.root(a),
             ("neg", &[a]) => -a,
             ("abs", &[a]) => a.abs(),
             _ => return None,

@@ -68,8 +68,35 @@ impl Rounding {
         // shows as an infinite error of the opposite sign.
         let swap = a.abs().less(b.abs());
         let error = b.unless(swap, a) - (nearest - a.unless(swap, b));
-        let outward = (error.bits() ^ nearest.sign_bit()).to(a.ty());
-        self.step(nearest.bits(), outward.less(0.0), outward.greater(0.0)).to(a.ty())
+        self.correct_by_error(nearest, error)
+    }
+
+    /// `a * b`, of `F64`s.
+    pub fn product<'e>(self, a: Term<'e>, b: Term<'e>) -> Term<'e> {
+        let nearest = a * b;
+        let (scale, swap) = (scale_if_tiny(nearest), a.abs().greater(b.abs()));
+        let (small, large) = (a.unless(swap, b) * scale * scale, b.unless(swap, a));
+        self.correct_by_error(nearest, small.mul_add(large, -nearest * scale * scale))
+    }
+
+    /// `a / b`, of `F64`s.
+    pub fn quotient<'e>(self, a: Term<'e>, b: Term<'e>) -> Term<'e> {
+        let (nearest, scale) = (a / b, scale_if_tiny(a));
+        let remainder = (-nearest * scale).mul_add(b, a * scale);
+        self.correct_by_error(nearest, remainder.unless(b.less(0.0), -remainder))
+    }
+
+    /// The square root of an `F64`.
+    pub fn root(self, a: Term<'_>) -> Term<'_> {
+        let (nearest, scale) = (a.float(FloatOp::Sqrt), scale_if_tiny(a));
+        let scaled = nearest * scale;
+        self.correct_by_error(nearest, (-scaled).mul_add(scaled, a * scale * scale))
+    }
+
+    /// `error` has the sign of the exact result less `nearest`, or is a NaN if they are the same.
+    fn correct_by_error<'e>(self, nearest: Term<'e>, error: Term<'e>) -> Term<'e> {
+        let outward = (error.bits() ^ nearest.sign_bit()).to(nearest.ty());
+        self.step(nearest.bits(), outward.less(0.0), outward.greater(0.0)).to(nearest.ty())
     }
 
     /// As [`Self::sum`], for a result whose last rounding is `last`: IEEE 754 makes an exact
@@ -96,4 +123,9 @@ impl Rounding {
         let for_positive = if self == Self::Down { Self::Zero } else { self };
         Some(for_positive.step(nearest.bits(), error.less(0.0), error.greater(0.0)).to(Type::F32))
     }
+}
+
+/// A power of two that keeps an error of the size of an `F64`'s last places from underflowing.
+fn scale_if_tiny(number: Term<'_>) -> Term<'_> {
+    number.like(1.0).unless(number.abs().less(2f64.powi(-900)), 2f64.powi(550))
 }

@@ -52,7 +52,7 @@ fn check_arithmetic<F: Float>(ty: &str, opcodes: &[&str], directions: &[(&str, R
 #[test]
 fn arithmetic_rounds_once() {
     check_arithmetic::<Single>("f32", &["add", "sub", "mul", "div", "fma"], &DIRECTIONS);
-    check_arithmetic::<Double>("f64", &["add", "sub", "fma"], &DIRECTIONS);
+    check_arithmetic::<Double>("f64", &["add", "sub", "mul", "div", "fma"], &DIRECTIONS);
     check_arithmetic::<Half>("f16", &["add", "mul", "fma"], &DIRECTIONS[..1]);
     check_arithmetic::<BFloat>("bf16", &["add", "mul", "fma"], &DIRECTIONS[..1]);
 }
