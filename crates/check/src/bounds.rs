@@ -154,6 +154,7 @@ impl<'a> Roots<'a> {
     /// Where a pointer with this root may rightly lead. No parent may pass its own memory on.
     pub fn reach(&self, function: &Function, root: Value) -> Reach {
         match self.provenance.describe(function, root) {
+            Root::Parameter { .. } if self.reach.is_changing() => Reach::NONE.changing(),
             Root::Parameter { .. } => Reach::NONE,
             _ => self.reach,
         }

@@ -112,3 +112,65 @@ impl LaunchWords {
         Param { offset, bytes: WORD_BYTES * self.0.len() as u32, align: WORD_BYTES }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+    use warpnest_ir::{Function, Terminator, passes};
+
+    use super::*;
+    use crate::Request;
+    use crate::protocol::{Action, Base, Reach, Site, Source};
+
+    /// What the built code gives, found by folding it.
+    fn built_limit(need: Need, pointer: u64, bounds: Bounds) -> Option<u64> {
+        let mut function = Function::default();
+        let entry = function.entry;
+        let mut b = Builder::new(&mut function, entry);
+        let (pointer, size) = (b.i64(pointer), b.i64(bounds.size));
+        let limit = need.build_limit(&mut b, pointer, size);
+        b.terminate(Terminator::Return(vec![limit]));
+        passes::simplify(&mut function);
+        function.as_constant(function.blocks[entry].terminator.uses().next()?)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(3), ..Default::default()
+        })]
+
+        #[test]
+        fn the_quick_test_passes_exactly_what_the_judge_allows(
+            size in 0..48u64,
+            flags in select(&[0, Bounds::READ_ONLY, Bounds::FREED]),
+            inside in 0..48u64,
+            index in -4..16i64,
+            bytes in select(&[1u8, 2, 4, 8, 16]),
+            writes in any::<bool>(),
+        ) {
+            let bounds = Bounds { low: 4096, size: size | flags, distance: 0 };
+            let pointer = bounds.low + inside.min(size);
+            let address = pointer.wrapping_add_signed(index * i64::from(bytes));
+            let need = Need { bytes: bytes.into(), writes, alignment: bytes };
+            let limit = need.limit(pointer, bounds);
+            prop_assert_eq!(built_limit(need, pointer, bounds), Some(limit));
+
+            let site = Site {
+                bytes,
+                used_bytes: bytes,
+                reach: Reach::NONE,
+                action: if writes { Action::Write } else { Action::Read },
+                source: Source::Parameter,
+                may_overflow: false,
+                is_final: false,
+            };
+            let words = [address, Base::Pointer(pointer).encode(), bounds.low, bounds.size, site.encode()];
+            let request = Request::decode(words);
+            prop_assert_eq!(request.site, site);
+            let is_allowed = request.judge(|_, _| Bounds::NONE).is_ok();
+            prop_assert_eq!(address.wrapping_sub(bounds.low) < limit, is_allowed);
+        }
+    }
+}

@@ -59,6 +59,7 @@ pub fn instrument(module: &mut Module, options: &Options) -> LaunchWords {
     let kernel = module.declaration().kernel.clone().unwrap_or_default();
     let mut words = LaunchWords::default();
     let (reach, frees) = (reach(module), plan::frees_memory(module));
+    let reach = if frees { reach.changing() } else { reach };
     for function in module.functions.values_mut() {
         let cfg = Cfg::new(function);
         let provenance = Provenance::new(function, &cfg, &module.symbols, &kernel);

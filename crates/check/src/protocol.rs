@@ -81,6 +81,15 @@ impl Reach {
         )
     }
 
+    /// For a kernel in which an answer can go stale, because it frees memory.
+    pub const fn changing(self) -> Self {
+        Self(self.0 | 8)
+    }
+
+    pub fn is_changing(self) -> bool {
+        self.changing() == self
+    }
+
     pub fn includes(self, space: Space) -> bool {
         self.with(space) == self
     }

@@ -4,6 +4,7 @@ mod access;
 mod alignment;
 mod arithmetic;
 mod atomic;
+mod bounds;
 mod control;
 mod driver;
 mod frame;
@@ -21,6 +22,7 @@ mod warp;
 use std::mem::offset_of;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warpnest_check::protocol::LOOK_UP;
 use warpnest_ir::{Function, InstData, Op, Space, Value};
 
 pub use self::driver::emit;
@@ -85,6 +87,7 @@ impl Emitter<'_> {
                     let first = self.first_lane_of(inst.args[0]);
                     self.define(inst.results[0], Held::uniform(first));
                 }
+                LOOK_UP => self.look_up_bounds(inst, call),
                 POST => self.post(inst),
                 RESUME | RESUME_TOGETHER => self.read_answer(inst),
                 _ => self.call_host(inst, call),

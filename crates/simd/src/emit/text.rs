@@ -78,6 +78,13 @@ impl Text {
         result
     }
 
+    /// Stack memory for one value, which is zero when the function starts.
+    pub fn zeroed(&mut self, ty: Ty) -> Reg {
+        let place = self.alloca(ty, 1);
+        self.allocas += &format!("  store {}, {place}\n", ty.constant(0));
+        place
+    }
+
     /// Room for 64 lanes of 32 bytes. Accesses share it, or a large kernel would need megabytes.
     pub fn scratch(&mut self, purpose: Scratch) -> Reg {
         let place = self.scratch[purpose as usize].unwrap_or_else(|| self.alloca(Ty::I64, 4 * 64));
