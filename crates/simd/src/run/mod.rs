@@ -3,7 +3,7 @@
 mod barriers;
 mod call;
 mod exchange;
-mod float_mode;
+
 mod memory;
 mod scheduler;
 mod signals;
@@ -126,7 +126,8 @@ impl Block {
         }
     }
 
-    /// Runs the block that was started; call again after `Waiting` or `Polling`.
+    /// Runs the block that was started; call again after `Waiting` or `Polling`. The thread must
+    /// round to nearest and keep denormals.
     #[inline]
     pub fn run(&mut self, host: &mut dyn Host) -> Outcome {
         let Some(code) = self.code else { return Outcome::Done };

@@ -8,7 +8,6 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::float_mode::IeeeMode;
 use crate::Code;
 
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
@@ -37,7 +36,7 @@ pub unsafe fn call(code: &Code, arguments: [u64; 6]) -> Result<u32, u64> {
     let mut recovery = Recovery { stack: 0, landing: 0, code: code.addresses(), fault: None };
     let pointer = &raw mut recovery;
     let mut returned = 0u64;
-    let _rounding = IeeeMode::enter();
+
     RECOVERY.with(|current| {
         let outer = current.replace(pointer);
         // SAFETY: an ordinary call, but for the landing place. There the registers that a callee
