@@ -34,7 +34,11 @@ pub(crate) fn exp2_flushed(x: Term<'_>) -> Term<'_> {
     const SHIFTER: f64 = (3 << 22) as f64;
     let shifted = x + SHIFTER;
     let fraction = x - (shifted - SHIFTER);
-    let significand = polynomial(fraction, &EXP2).mul_add(fraction, 1.0);
+    // In pairs, since code that uses it is short of independent work, not of time for one more product.
+    let (square, pair) =
+        (fraction * fraction, |index: usize| polynomial(fraction, &EXP2[index..index + 2]));
+    let significand =
+        pair(4).mul_add(square, pair(2)).mul_add(square, pair(0)).mul_add(fraction, 1.0);
     let power = (significand.bits() + (shifted.bits() << 23)).to(Type::F32);
     let is_huge_or_nan = x.float_compare(FloatCompare::Geu, 128.0);
     power.unless(x.less(-126.0), 0.0).unless(is_huge_or_nan, x + f64::INFINITY)

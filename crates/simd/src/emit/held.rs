@@ -91,6 +91,10 @@ impl Held {
 
     /// LLVM would build a vector of predicates one lane at a time.
     fn predicates(&self, text: &mut Text, lanes: Lanes) -> Reg {
+        if self.form == Form::Uniform {
+            let ty = Ty::BOOL.times(lanes.width);
+            return text.select(self.first(0), ty.constant(1), ty.constant(0));
+        }
         let (ty, row_bits) = (Ty::int(lanes.width), u64::MAX >> (64 - lanes.row));
         let bits = (0..lanes.rows()).fold(ty.constant(0), |bits, row| {
             let own = text.select(

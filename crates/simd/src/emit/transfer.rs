@@ -97,6 +97,26 @@ impl Emitter<'_> {
         step: i32,
         transfer: Transfer,
     ) -> Vec<Reg> {
+        let (active, is_private) =
+            (self.mask, matches!(transfer.space, Space::Shared | Space::Local));
+        if self.options.target.has_avx512() || is_private || active.as_constant().is_some() {
+            return self.transfer_runs(address, step, transfer);
+        }
+        // AVX2's masked accesses are slow, and it has none for bytes.
+        let bits = self.text.mask_bits(active);
+        let is_full = self.text.compare_const("icmp eq", bits, u64::MAX);
+        let unmasked = |this: &mut Self| {
+            this.mask = active.ty.constant(1);
+            let loaded = this.transfer_runs(address, step, transfer);
+            this.mask = active;
+            loaded
+        };
+        self.choose(is_full, Odds::Unknown, unmasked, |this| {
+            this.transfer_runs(address, step, transfer)
+        })
+    }
+
+    fn transfer_runs(&mut self, address: &Held, step: i32, transfer: Transfer) -> Vec<Reg> {
         let (lanes, gap, elements) = (self.lanes.row, step.unsigned_abs(), transfer.elements);
         let in_order = move |lane: u32| if step < 0 { lanes - 1 - lane } else { lane };
         let run = transfer.element.times(lanes * gap);

@@ -22,6 +22,10 @@ const PIPELINE: &CStr = c"function(sroa,early-cse<memssa>,instcombine<no-verify-
     jump-threading,dse,adce,simplifycfg,instcombine<no-verify-fixpoint>,sink,loop-mssa(licm))";
 const PLAIN_PIPELINE: &CStr = c"function(sroa)";
 
+/// The usual scheduler spares registers by running the parts of a wide vector one after the other,
+/// which undoes the point of it. There is no way to ask for another but the command line.
+const FLAGS: [&CStr; 3] = [c"warpnest", c"-pre-RA-sched=list-ilp", c"-enable-misched=false"];
+
 type Ref = *mut c_void;
 type Message = *mut c_char;
 
@@ -53,6 +57,7 @@ functions! {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMParseCommandLineOptions(c_int, *const *const c_char, *const c_char);
     LLVMContextCreate() -> Ref;
     LLVMContextDispose(Ref);
     LLVMContextSetDiscardValueNames(Ref, c_int);
@@ -119,12 +124,17 @@ fn load() -> Result<Llvm, Error> {
         }),
     }
     .map_err(Error::Setup)?;
-    // SAFETY: these take nothing, and run once.
+    // SAFETY: these run once, and the flags are C strings.
     unsafe {
         (llvm.LLVMInitializeX86TargetInfo)();
         (llvm.LLVMInitializeX86Target)();
         (llvm.LLVMInitializeX86TargetMC)();
         (llvm.LLVMInitializeX86AsmPrinter)();
+        (llvm.LLVMParseCommandLineOptions)(
+            FLAGS.len() as c_int,
+            FLAGS.map(CStr::as_ptr).as_ptr(),
+            c"".as_ptr(),
+        );
     }
     Ok(llvm)
 }

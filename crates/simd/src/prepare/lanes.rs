@@ -53,7 +53,10 @@ pub fn choose_lanes(kernel: &Function, options: &Options) -> Lanes {
         .sum::<usize>()
         <= MOST_WIDE_INSTRUCTIONS;
     let is_whole = |width: &u32| {
-        *width <= warp.width || is_small && threads.is_some_and(|threads| threads % width == 0)
+        *width <= warp.width
+            || is_small
+                && options.target.has_avx512()
+                && threads.is_some_and(|threads| threads % width == 0)
     };
     let keeps_rows =
         |width: &u32| *width <= warp.width || lanes(*width, options.shape).rows() >= warp.rows();
