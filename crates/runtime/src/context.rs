@@ -97,6 +97,7 @@ impl Context {
     }
 
     /// The sticky error. Once it is set, running kernels should end and no other may start.
+    #[inline]
     pub fn fault(&self) -> Option<Error> {
         nonzero(self.fault.load(Ordering::Acquire))
     }

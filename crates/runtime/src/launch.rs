@@ -13,10 +13,12 @@ pub struct Dim3 {
 }
 
 impl Dim3 {
+    #[inline]
     pub const fn new(x: u32, y: u32, z: u32) -> Self {
         Self { x, y, z }
     }
 
+    #[inline]
     pub fn axes(self) -> [u32; 3] {
         [self.x, self.y, self.z]
     }
@@ -26,6 +28,7 @@ impl Dim3 {
     }
 
     /// The coordinates of the `index`th element of this shape, x first.
+    #[inline]
     pub fn coordinates(self, index: u64) -> Self {
         let (x, y) = (u64::from(self.x), u64::from(self.y));
         Self::new((index % x) as u32, (index / x % y) as u32, (index / x / y) as u32)
