@@ -27,9 +27,6 @@ pub struct Options {
     /// The folder of libOpenCL.so, if it is not the system's
     #[arg(long, value_name = "FOLDER")]
     opencl: Option<PathBuf>,
-    /// Take the best of this many turns
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    turns: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -42,7 +39,7 @@ enum Rival {
     Opencl,
 }
 
-pub fn main(warpnest: &Path, options: &Options) -> Result<()> {
+pub fn main(warpnest: &Path, options: &Options, turns: u32) -> Result<()> {
     let sources = sources(options)?;
     let scratch = tempfile::tempdir()?;
     let program = |source: &Path| scratch.path().join(source.file_stem().unwrap_or_default());
@@ -83,7 +80,7 @@ pub fn main(warpnest: &Path, options: &Options) -> Result<()> {
         }
         let mut warpnest = run(program(source), &options.check);
         let (mut theirs, mut ours) = (f64::INFINITY, f64::INFINITY);
-        for _ in 0..options.turns {
+        for _ in 0..turns {
             theirs = theirs.min(milliseconds(&mut rival)?);
             ours = ours.min(milliseconds(&mut warpnest)?);
         }

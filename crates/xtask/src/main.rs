@@ -17,6 +17,9 @@ struct Cli {
     /// The executable to use, in the place of a fresh release build
     #[arg(long, global = true)]
     warpnest: Option<PathBuf>,
+    /// Take the best of this many timings
+    #[arg(long, global = true, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    turns: u32,
     #[command(subcommand)]
     chore: Chore,
 }
@@ -42,8 +45,8 @@ fn main() -> Result<()> {
         None => build("warpnest")?.join("warpnest"),
     };
     match cli.chore {
-        Chore::Bench(options) => bench::main(&warpnest, &options),
-        Chore::Startup { sources } => startup::main(&warpnest, &sources),
+        Chore::Bench(options) => bench::main(&warpnest, &options, cli.turns),
+        Chore::Startup { sources } => startup::main(&warpnest, &sources, cli.turns),
         Chore::Archive => archive::main(&warpnest),
     }
 }

@@ -8,16 +8,14 @@ use anyhow::Result;
 
 use crate::output;
 
-const TURNS: usize = 5;
-
-pub fn main(warpnest: &Path, sources: &[PathBuf]) -> Result<()> {
+pub fn main(warpnest: &Path, sources: &[PathBuf], turns: u32) -> Result<()> {
     let nvcc = crate::plain_nvcc(warpnest)?;
     println!(
         "| Program | nvcc's build, ms | First run, ms | Ratio | Cached run, ms |\n|---|--:|--:|--:|--:|"
     );
     for source in sources {
         let mut best = [f64::INFINITY; 3];
-        for _ in 0..TURNS {
+        for _ in 0..turns {
             let scratch = tempfile::tempdir()?;
             let build = |flags: &[&str]| {
                 milliseconds(
