@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 
 use warpnest_ir::GlobalId;
-use warpnest_runtime::{Check, Context, Image, Kernel, Model, Result, Stream, Target};
+use warpnest_runtime::{Check, Context, Error, Image, Kernel, Model, Result, Stream, Target};
 
 use crate::codegen::{Code, ENTRY_NAME, Unsupported};
 use crate::constants::Constants;
@@ -30,7 +30,7 @@ pub struct Loader {
 #[derive(Clone, Debug)]
 pub enum Failure {
     Unsupported(Unsupported),
-    Driver(warpnest_runtime::Error),
+    Driver(Error),
 }
 
 impl From<Unsupported> for Failure {
@@ -39,8 +39,8 @@ impl From<Unsupported> for Failure {
     }
 }
 
-impl From<warpnest_runtime::Error> for Failure {
-    fn from(error: warpnest_runtime::Error) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         Self::Driver(error)
     }
 }
@@ -194,7 +194,9 @@ impl Loader {
         }
         let text = CString::new(ptx).unwrap_or_default();
         Module::load(text.as_bytes_with_nul()).map_err(|(error, log)| {
-            if is_sticky(error) || error == warpnest_runtime::Error::MEMORY_ALLOCATION {
+            if is_sticky(error)
+                || [Error::MEMORY_ALLOCATION, Error::CUDART_UNLOADING].contains(&error)
+            {
                 return Failure::Driver(error);
             }
             let log = cubin.err().map_or(log, |error| error.to_string());

@@ -156,6 +156,11 @@ impl Runtime {
         for loaded in &*self.variables.lock() {
             self.initialize_variables(loaded)?;
         }
-        Limit::ALL.into_iter().try_for_each(|limit| self.store_limit(limit, limit.default_value()))
+        for limit in Limit::ALL {
+            // A GPU's context lives on, and keeps the size of a heap that has been used.
+            let _best_effort = self.store_limit(limit, limit.default_value());
+            self.context.store_limit(limit, limit.default_value());
+        }
+        Ok(())
     }
 }
