@@ -114,12 +114,16 @@ impl Planner<'_> {
         let root = self.provenance.root_of(function, address);
         let described = self.provenance.describe(function, root);
         let (pointer, offset) = function.split_offset(address);
+        // A variable may lie better than it was declared to, so only the address can tell.
+        let may_be_misplaced =
+            matches!(described, Root::Variable(own) if own.align < access.bytes());
         let check = Check {
             space: access.space,
             pointer,
             offset: offset.into(),
             site: self.site(inst, described),
-            follows_root: self.alignment.follows_root(function, address, access.bytes()),
+            follows_root: !may_be_misplaced
+                && self.alignment.follows_root(function, address, access.bytes()),
             is_stale: is_stale && !matches!(described, Root::Variable(_)),
             location: nearest_line(function, insts, index),
         };
@@ -160,8 +164,7 @@ impl Planner<'_> {
         block: Block,
     ) -> bool {
         let is_permitted = check.site.action == Action::Read || variable.space != Space::Const;
-        let is_aligned = check.follows_root && variable.align >= check.site.bytes.into();
-        let (Some(bytes), true) = (variable.bytes, is_permitted && is_aligned) else {
+        let (Some(bytes), true) = (variable.bytes, is_permitted && check.follows_root) else {
             return false;
         };
         let (first, last) =
