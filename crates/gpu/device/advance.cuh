@@ -11,7 +11,7 @@ constexpr u64 ENTRY_MASK = (1 << ENTRY_BITS) - 1;
 constexpr u32 NO_CLASS = ~0u;
 // With more records than this, waves keep the GPU busier than workers would.
 constexpr u32 MOST_WORKERS = 4096;
-constexpr u32 MOST_ROUNDS = 32;
+constexpr u32 MOST_ROUNDS = 64;
 
 // The blocks that share the work. All are resident, since there is at most one a multiprocessor.
 struct Crew {
@@ -63,9 +63,13 @@ struct Bookkeeper {
 
 INLINE Class &class_at(u32 index) { return kernel_entry(index / CLASSES).classes[index % CLASSES]; }
 
+INLINE bool is_limited(const Advance &advance) {
+  return advance.limits.pending != ~0ull || advance.limits.nesting != ~0u;
+}
+
 INLINE void retire(const Crew &crew, const Advance &advance, u32 first, u32 count) {
   Scheduler &state = scheduler();
-  Bookkeeper keeper{advance.limits.pending != ~0ull || advance.limits.nesting != ~0u};
+  Bookkeeper keeper{is_limited(advance)};
   u64 now = advance.traces ? nanoseconds() : 0;
   crew.for_each(count, [&](u32 index) {
     Entry entry = state.entries[first + index];
@@ -103,18 +107,22 @@ INLINE void admit(const Crew &crew, const Advance &advance) {
   });
 }
 
-INLINE Placement join_class(u32 index, u32 blocks, u32 threads, u32 shared_bytes) {
+INLINE Placement join_class(u32 index, u32 blocks, u32 threads, u32 row, u32 shared_bytes) {
   Scheduler &state = scheduler();
   Class &chosen = class_at(index);
-  Peers peers = Peers::with(u64(blocks) << 32 | index, u64(shared_bytes) << 32 | threads);
+  Peers peers = Peers::with(pair(index, blocks), pair(row << 16 | threads, shared_bytes));
   u64 position = peers.claim(chosen.totals, u64(blocks) << ENTRY_BITS | 1);
   if (position == 0) state.active[atomicAdd(&state.active_count, 1)] = index;
   if (peers.leads()) {
-    if (threads > peek(chosen.threads)) atomicMax(&chosen.threads, threads);
-    if (shared_bytes > peek(chosen.shared_bytes)) atomicMax(&chosen.shared_bytes, shared_bytes);
+    u32 seen[] = {peek(chosen.threads), peek(chosen.shared_bytes), peek(chosen.shortest_row)};
+    if (threads > seen[0]) atomicMax(&chosen.threads, threads);
+    if (shared_bytes > seen[1]) atomicMax(&chosen.shared_bytes, shared_bytes);
+    if (~row > seen[2]) atomicMax(&chosen.shortest_row, ~row);
   }
   return {position, index, blocks};
 }
+
+INLINE u32 size_class_of(u32 threads) { return 32 - __clz(threads - 1); }
 
 INLINE void raise(u32 &flag, bool holds) {
   if (holds && !flag) flag = 1;
@@ -137,13 +145,13 @@ INLINE Placement classify(Ref record, u32 ready_count) {
   bool leads_chain = int(node.next) > 0 || (launches && !grid.is_slow);
   bool is_resident = ready_count <= MOST_WORKERS && leads_chain && grid.suits_worker();
   raise(scheduler().may_launch, launches || is_resident);
-  u32 size_class = is_resident ? RESIDENT_CLASS : 32 - __clz(grid.threads - 1);
+  u32 size_class = is_resident ? RESIDENT_CLASS : size_class_of(grid.threads);
   if (is_resident) {
     grid.threads = max(grid.threads, kernel_entry(grid.kernel).worker_threads);
     grid.shared_bytes = max(grid.shared_bytes, kernel_entry(grid.kernel).worker_shared_bytes);
   }
   u32 blocks = is_resident || node.kind != LAUNCH ? 1 : grid.blocks;
-  return join_class(grid.kernel * CLASSES + size_class, blocks, grid.threads, grid.shared_bytes);
+  return join_class(grid.kernel * CLASSES + size_class, blocks, grid.threads, grid.row, grid.shared_bytes);
 }
 
 // The entries of the active classes before this one.
@@ -163,8 +171,32 @@ INLINE void write_steps(const Plan &plan, u32 round) {
     global(ENV.mailbox).steps[plan.steps + index] = {
         sums.totals >> ENTRY_BITS, plan.first_entry + entries_before(class_index),
         u32(sums.totals & ENTRY_MASK), class_index / CLASSES, u16(class_index % CLASSES), u16(round),
-        sums.threads, sums.shared_bytes};
+        u16(sums.threads), u16(~sums.shortest_row), sums.shared_bytes};
   }
+}
+
+// Makes a round of each of the leading grids of the one stream that has work, and gives their number.
+// This takes one thread, and a fraction of the time of a round in general.
+INLINE u32 plan_lone_stream(const Advance &advance, const Plan &plan, u32 first_round) {
+  Ref &head = global(ENV.ready);
+  Ref record = head;
+  u32 count = 0;
+  for (; first_round + count < MOST_ROUNDS; count++) {
+    Node node = load_node(record);
+    if (node.kind != LAUNCH || int(node.next) <= 0) break;
+    Candidate grid = Candidate::of(record);
+    if (grid.traits & LAUNCHER || grid.suits_worker()) break;
+    scheduler().entries[plan.first_entry + count] = {0, record, grid.blocks};
+    global(ENV.mailbox).steps[plan.steps + count] = {
+        grid.blocks, plan.first_entry + count, 1, grid.kernel, u16(size_class_of(grid.threads)),
+        u16(first_round + count), u16(grid.threads), u16(grid.row), grid.shared_bytes};
+    if (is_limited(advance)) atomicSub(&scheduler().live.value, 1);
+    if (node.carried_weight) at(node.next).carried_weight = node.carried_weight;
+    deallocate(record, node.units);
+    record = node.next;
+  }
+  head = record;
+  return count;
 }
 
 INLINE void publish(Plan plan, const Advance &advance) {
@@ -200,6 +232,13 @@ extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advanc
       if (blockIdx.x != 0) return;
     }
     plan.first_entry = round ? plan.first_entry + plan.entries : 0;
+    if (ready_count == 1 && !advance.traces) {
+      __shared__ u32 planned;
+      if (threadIdx.x == 0) planned = plan_lone_stream(advance, plan, round);
+      __syncthreads();
+      round += planned, plan.steps += planned, plan.first_entry += planned;
+    }
+    plan.retired_early = plan.steps != 0;
     plan.entries = min(ready_count, WAVE_CAPACITY - plan.first_entry);
     plan.ready = ready_count - plan.entries;
     const Ref *ready = &global(ENV.ready) + plan.ready;
@@ -222,7 +261,6 @@ extern "C" __global__ void __launch_bounds__(ADVANCE_THREADS, 1) warpnest_advanc
       state.entries[slot] = {position >> ENTRY_BITS, ready[index], blocks};
     });
     if (!goes_on) break;
-    plan.retired_early = plan.steps != 0;
     __syncthreads();
   }
   if (blockIdx.x == 0) recycle_pages(peek(state.roots) == 0);

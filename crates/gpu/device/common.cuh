@@ -63,6 +63,22 @@ template <class T = Node> INLINE T &at(Ref record) {
   return global(reinterpret_cast<T *>(ENV.arena + u64(record) * UNIT_BYTES));
 }
 
+// A whole unit in one access, which the compiler must take to overlap a field of any type.
+INLINE uint4 load_unit(Ref unit) {
+  uint4 words;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(&at<uint4>(unit))
+               : "memory");
+  return words;
+}
+
+INLINE void store_unit(Ref unit, uint4 words) {
+  asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(words.x), "r"(words.y), "r"(words.z),
+               "r"(words.w), "l"(&at<uint4>(unit))
+               : "memory");
+}
+
 INLINE Ref ref_of(const void *record) {
   return (static_cast<const char *>(record) - ENV.arena) / UNIT_BYTES;
 }
@@ -120,16 +136,14 @@ template <class Condition> INLINE void await(u32 pause_nanoseconds, Condition ho
     if (nanoseconds() - start > PATIENCE) __trap();
 }
 
-// A barrier that threads may reach at different places in the code. It counts the true votes.
-INLINE u32 meet(bool vote = false) {
+// A barrier that threads may reach from different places in the code. It counts the true votes.
+// It must stay one instruction: lanes that gather from several copies of it can miss its result.
+COLD u32 meet(bool vote) {
   u32 votes;
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.popc.u32 %0, 0, p; }"
                : "=r"(votes)
                : "r"(u32(vote))
                : "memory");
-  // Lanes that meet from different places may all run the copy of one place. ptxas leaves the
-  // result out of a copy that does not use it, and then none of them would get it.
-  if (votes == ~0u) __trap();
   return votes;
 }
 
@@ -142,9 +156,10 @@ INLINE Shape shape_of(u32 kernel, Dim3 grid, Dim3 block) {
   return {kernel, grid.x, u16(grid.y), u16(grid.z), block.x | block.y << 11 | block.z << 22};
 }
 
-// In one load.
+constexpr u32 SHAPE_UNIT = offsetof(Launch, shape) / UNIT_BYTES;
+
 INLINE Shape load_shape(Ref launch) {
-  uint4 words = at<uint4>(launch + offsetof(Launch, shape) / UNIT_BYTES);
+  uint4 words = load_unit(launch + SHAPE_UNIT);
   return {words.x, words.y, u16(words.z), u16(words.z >> 16), words.w};
 }
 

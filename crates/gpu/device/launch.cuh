@@ -73,12 +73,10 @@ INLINE void configure(const Caller &caller, Ref record, u32 kernel, const Config
   const Launch &parent = at<Launch>(caller.launch);
   u32 depth = parent.depth + 1, origin = parent.origin;
   if (depth > MOST_GENERATIONS) fail_for_memory(caller);
-  Launch &child = at<Launch>(record);
   Shape shape = shape_of(kernel, config.grid, config.block);
-  auto rest = reinterpret_cast<uint4 *>(&child.shape);
-  rest[0] = {kernel, shape.grid_x, u32(shape.grid_z) << 16 | shape.grid_y, shape.block};
-  rest[1] = {config.shared_bytes, 0, 0, caller.global_site()};
-  rest[2] = {caller.block, caller.rank, depth, origin};
+  store_unit(record + SHAPE_UNIT, {kernel, shape.grid_x, u32(shape.grid_z) << 16 | shape.grid_y, shape.block});
+  store_unit(record + SHAPE_UNIT + 1, {config.shared_bytes, 0, 0, caller.global_site()});
+  store_unit(record + SHAPE_UNIT + 2, {caller.block, caller.rank, depth, origin});
 }
 
 INLINE Ref new_launch(const Caller &caller, u32 kernel, const Config &config) {

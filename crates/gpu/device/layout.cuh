@@ -48,7 +48,8 @@ enum Mode : u32 {
   GATED = 32,       // warp operations pass through `warp_gate`
   LIMITED = 64,     // `NestedLimits` are enforced
   DUPLICATES = 128, // duplicate launches are looked for
-  TRACED = 256      // launch records end with a `Trace`
+  TRACED = 256,     // launch records end with a `Trace`
+  ROW = 512         // the physical block is the block, and block and grid are one row each
 };
 
 enum Topic : u32 {
@@ -132,6 +133,7 @@ struct alignas(16) Entry {
 struct alignas(16) Class {
   u64 totals;  // blocks above the low 22 bits, entries in them
   u32 threads, shared_bytes;
+  u32 shortest_row;  // the least `Candidate::row`, inverted
 };
 
 struct LaunchLimits {
@@ -157,7 +159,8 @@ struct alignas(16) Step {
   u32 first_entry, entries;
   u32 kernel;
   u16 size_class, round;
-  u32 threads, shared_bytes;
+  u16 threads, shortest_row;
+  u32 shared_bytes;
 };
 
 struct Finished {

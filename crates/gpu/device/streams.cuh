@@ -18,11 +18,11 @@ INLINE Ref allocate_for(const Caller &caller, u32 units) {
   return record;
 }
 
-// Its tally and its users are 1. The rest is written in two stores.
+// Its tally and its users are 1.
 INLINE Ref new_node(const Caller &caller, Kind kind, u32 units) {
   Ref record = allocate_for(caller, units);
-  at<uint4>(record) = {1, 0, caller.owner, 0};
-  at<uint4>(record + 1) = {0, units << 16 | kind, 0, 1};
+  store_unit(record, {1, 0, caller.owner, 0});
+  store_unit(record + 1, {0, units << 16 | kind, 0, 1});
   return record;
 }
 

@@ -124,11 +124,11 @@ COLD Ref save_block(Caller caller, u32 units, SharedRange shared) {
     post(scheduler().last_suspension.value, suspension.sequence);
   }
   Ref frame = allocate_for(caller, units);
-  meet();
+  __syncthreads();
   u32 *table = &at<u32>(saved);
   for (u32 word = index; word < threads + shared.words(); word += count)
     table[word] = word < threads ? 0 : shared.word(word - threads);
-  meet();
+  __syncthreads();
   return table[caller.rank] = frame;
 }
 

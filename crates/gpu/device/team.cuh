@@ -71,7 +71,7 @@ HOOK(warp_gate)(Caller caller, u32 mask) {
 }
 
 // Takes the place of a block's barrier. Not zero if threads came here to be suspended.
-HOOK(barrier_gate)(Caller caller) { return give(caller, meet()); }
+HOOK(barrier_gate)(Caller caller) { return give(caller, meet(false)); }
 
 HOOK(leave)(Caller caller) {
   mark_gone(caller);

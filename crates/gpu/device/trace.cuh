@@ -9,7 +9,8 @@ constexpr u32 TRACE_UNITS = units_of(sizeof(Trace));
 INLINE Trace &trace_of(Ref record) { return at<Trace>(record + at(record).units - TRACE_UNITS); }
 
 INLINE void begin_trace(Ref record, Ref parent) {
-  u64 id = ~Peers::with().claim(scheduler().traced_grids, 1ull);
+  constexpr u64 ABOVE_THE_HOSTS = 1ull << 48;
+  u64 id = ABOVE_THE_HOSTS + Peers::with().claim(scheduler().traced_grids, 1ull);
   trace_of(record) = {id, trace_of(parent).id, nanoseconds(), trace_of(parent).stream};
 }
 

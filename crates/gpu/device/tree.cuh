@@ -24,9 +24,8 @@ struct Handle {
   uint4 room;   // so that a worker can read any record as far as a launch's shared bytes
 };
 
-// In two loads.
 INLINE Node load_node(Ref record) {
-  uint4 first = at<uint4>(record), second = at<uint4>(record + 1);
+  uint4 first = load_unit(record), second = load_unit(record + 1);
   return {pair(first.x, first.y), first.z, first.w, second.x, Kind(u16(second.y)),
           u16(second.y >> 16), second.z, second.w};
 }

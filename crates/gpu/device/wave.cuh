@@ -42,7 +42,7 @@ EXPORT Caller warpnest_begin(Wave wave, u32 mode) {
   Entry entry = locate(wave, block);
   caller.launch = caller.owner = entry.record;
   caller.block = block - entry.first_block;
-  if (!has_thread(caller)) exit_thread();
+  if (!caller.is(ROW) && !has_thread(caller)) exit_thread();
   return caller;
 }
 
@@ -60,8 +60,10 @@ INLINE Dim3 coordinates(u32 index, Dim3 extent) {
 
 EXPORT Geometry warpnest_geometry(Caller caller) {
   const Launch &launch = at<Launch>(caller.launch);
-  Shape shape = load_shape(caller.launch);
+  Shape shape = launch.shape;
   Dim3 block = block_dim(shape), grid = grid_dim(shape);
+  if (caller.is(ROW))
+    return {{caller.rank}, block, {caller.block}, {grid.x, 1, 1}, launch.shared_bytes};
   return {coordinates(caller.rank, block), block, coordinates(caller.block, grid), grid,
           launch.shared_bytes};
 }

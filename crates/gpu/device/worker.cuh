@@ -57,7 +57,9 @@ INLINE u32 cycles() {
 
 // What decides whether a worker runs a launch.
 struct Candidate {
-  u32 kernel, blocks, threads, shared_bytes, traits;
+  u32 kernel, blocks, threads;
+  u32 row;  // `blockDim.x` if the grid is one row of blocks, or else zero
+  u32 shared_bytes, traits;
   bool is_slow;
 
   static INLINE Candidate of(Ref record) {
@@ -66,8 +68,9 @@ struct Candidate {
     // A marker has room for these too. The first kernel never runs in a worker.
     bool is_launch = at(record).kind == LAUNCH;
     const KernelEntry &kernel = kernel_entry(is_launch ? shape.kernel : 0);
-    return {shape.kernel, volume(grid_dim(shape)), volume(block_dim(shape)), shared_bytes,
-            kernel.traits, kernel.slow_runs >= SLOW_RUNS};
+    u32 blocks = volume(grid_dim(shape)), row = blocks == shape.grid_x ? block_dim(shape).x : 0;
+    return {shape.kernel, blocks, volume(block_dim(shape)), row, shared_bytes, kernel.traits,
+            kernel.slow_runs >= SLOW_RUNS};
   }
 
   INLINE bool is_quick_leaf() const { return !(traits & LAUNCHER) & !is_slow; }
@@ -240,38 +243,37 @@ struct Progress {
 
 struct Turn {
   Caller caller;
-  u32 kernel;  // within the image
+  u32 kernel;  // within the image; all ones if the block has no such thread
   Progress progress;
 };
 
-// Called when a thread has done its part of a block, or at the start. Gives its next part, if any.
+// Called when a thread has done its part of a block, or at the start. Gives its next part.
 EXPORT Turn warpnest_next_turn(Wave wave, u32 mode, Progress progress) {
   Caller caller{0, mode};
   Assignment turn{progress.record, 0, 0, progress.streak};
-  do {
-    if (turn.record) {
-      mark_gone(caller);
-      // Those that are done stand in at the barriers of those that are not.
-      while (meet(true) != blockDim.x) {}
+  if (turn.record) {
+    mark_gone(caller);
+    // Those that are done stand in at the barriers of those that are not.
+    while (meet(true) != blockDim.x) {}
+  }
+  reset_gates(caller);
+  __syncwarp();
+  if (!turn.streak || !follow_stream(turn)) {
+    if (threadIdx.x == 0) {
+      Entry &entry = scheduler().entries[wave.first_entry + blockIdx.x];
+      reset_team(caller);
+      if (!turn.record) start_worker(caller, entry);
+      else if (++worker.current.block >= worker.current.blocks) choose_next_grid(caller, entry, turn.record);
     }
-    reset_gates(caller);
     __syncwarp();
-    if (!turn.streak || !follow_stream(turn)) {
-      if (threadIdx.x == 0) {
-        Entry &entry = scheduler().entries[wave.first_entry + blockIdx.x];
-        reset_team(caller);
-        if (!turn.record) start_worker(caller, entry);
-        else if (++worker.current.block >= worker.current.blocks) choose_next_grid(caller, entry, turn.record);
-      }
-      __syncwarp();
-      meet();
-      turn = worker.current;
-      if (!turn.record) exit_thread();
-    }
-  } while (threadIdx.x >= turn.threads);
+    __syncthreads();
+    turn = worker.current;
+    if (!turn.record) exit_thread();
+  }
   post(worker.prefetched, progress.prefetched);
   caller.launch = caller.owner = turn.record;
   caller.block = turn.block;
   caller.rank = threadIdx.x;
-  return {caller, turn.kernel - ENV.first_kernel, {turn.record, turn.streak, prefetch_after(turn.record)}};
+  u32 kernel = caller.rank < turn.threads ? turn.kernel - ENV.first_kernel : ~0u;
+  return {caller, kernel, {turn.record, turn.streak, prefetch_after(turn.record)}};
 }

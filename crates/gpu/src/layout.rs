@@ -84,6 +84,7 @@ shared! {
         LIMITED = 64,
         DUPLICATES = 128,
         TRACED = 256,
+        ROW = 512,
     }
 
     enum topic {
@@ -154,7 +155,7 @@ shared! {
         shared_overhead: u32,
         attributes: FuncAttributes,
         blocks_by_warps: [u16; 32],
-        classes: [u128; CLASSES],
+        classes: [[u128; 2]; CLASSES],
     }
 
     #[derive(Clone, Copy)]
@@ -166,7 +167,8 @@ shared! {
         kernel: u32,
         size_class: u16,
         round: u16,
-        threads: u32,
+        threads: u16,
+        shortest_row: u16,
         shared_bytes: u32,
     }
 

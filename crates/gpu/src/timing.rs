@@ -29,7 +29,7 @@ impl Stopwatch {
         Ok(Self { timeline, origin: (event, timeline.now()), state: Mutex::default() })
     }
 
-    /// A number for a grid that the host launches. The device counts its own from the other end.
+    /// A number for a grid that the host launches. The device's own are far higher.
     pub fn new_grid(&self) -> u64 {
         let mut state = self.state.lock();
         state.grids += 1;

@@ -7,6 +7,7 @@ mod assembly;
 mod gates;
 mod hooks;
 mod scheduled;
+mod sink;
 mod traits;
 mod variables;
 mod waits;

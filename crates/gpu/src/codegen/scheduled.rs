@@ -4,14 +4,16 @@
 //! its parameters from the record.
 
 use smallvec::smallvec;
+use warpnest_check as check;
 use warpnest_ir::{
-    self as ir, Access, Builder, Edge, FuncId, Function, IntOp, Module, Op, Param, Signature,
-    Space, Special, Terminator, Type, Value,
+    self as ir, Access, Axis, Builder, DeviceCall, Edge, FuncId, Function, IntOp, Module, Op,
+    Param, Signature, Space, Special, Terminator, Type, Value,
 };
 use warpnest_runtime::{Check, Kernel, Limits};
 
 use super::assembly::Assembly;
 use super::hooks::{self, CALLER_WORDS, Caller};
+use super::sink::sink_look_ups;
 use super::{
     Code, Dialect, Traits, Unsupported, add_checks, flatten, gates, launches, prepare, waits,
 };
@@ -25,16 +27,22 @@ const CARRIED_WORDS: usize = 3;
 pub struct Member {
     pub kernel: &'static Kernel,
     pub traits: Traits,
+    /// The length of its blocks, if it is only for blocks of one row.
+    row: Option<u32>,
     module: Module,
 }
 
 impl Member {
-    pub fn new(kernel: &'static Kernel) -> Result<Self, Unsupported> {
+    pub fn new(kernel: &'static Kernel, row: Option<u32>) -> Result<Self, Unsupported> {
         let mut module = prepare(kernel)?;
-        add_checks(kernel, &mut module, &Default::default());
+        let block = row.map(|threads| [threads, 1, 1]);
+        add_checks(kernel, &mut module, &check::Options { block, ..Default::default() });
         flatten(kernel, &mut module);
+        if kernel.usage.device_calls.is_disjoint(&[DeviceCall::Free, DeviceCall::CudaFree].into()) {
+            sink_look_ups(module.body_mut());
+        }
         hooks::announce_traps(module.body_mut());
-        Ok(Self { kernel, traits: Traits::of(&module)?, module })
+        Ok(Self { kernel, traits: Traits::of(&module)?, row, module })
     }
 
     fn mode(&self) -> u32 {
@@ -45,6 +53,7 @@ impl Member {
         let flags = [
             (mode::LAUNCHES, launches(kernel)),
             (mode::WAITS, traits.waits),
+            (mode::ROW, self.row.is_some()),
             (mode::TRACED, kernel.image.context.timeline.is_some()),
             (mode::LIMITED, settings.limits != Limits::Lifted),
             (
@@ -70,19 +79,33 @@ pub fn wave(member: &Member, packed: bool) -> Result<Code, Unsupported> {
             mode |= mode::GATED;
         }
     }
+    if let Some(threads) = member.row {
+        fix_row(module.body_mut(), threads);
+    }
     let mut assembly = Assembly::default();
     let body = assembly.import_program(module);
     make_body(&mut assembly, body, mode, Some(member.kernel))?;
     finish_wave(assembly, body, mode, dialect)
 }
 
+fn fix_row(function: &mut Function, threads: u32) {
+    function.rewrite(|builder, inst| {
+        Some(smallvec![match inst.op {
+            Op::Special(Special::ThreadIdx(Axis::X)) => builder.special(Special::ThreadRank),
+            Op::Special(Special::ThreadIdx(_)) => builder.i32(0),
+            Op::Special(Special::BlockDim(Axis::X)) => builder.i32(threads),
+            Op::Special(Special::BlockDim(_)) => builder.i32(1),
+            _ => return None,
+        }])
+    });
+}
+
 /// The kernel that carries out device-side copies and fills.
 pub fn transfer() -> Result<Code, Unsupported> {
     let library = Library::get()?;
-    let module = library.module("warpnest_transfer")?;
-    let dialect = Dialect::of_library(library, &module);
+    let dialect = Dialect::of_library(library, &library.module("warpnest_transfer")?);
     let mut assembly = Assembly::default();
-    let body = assembly.import_program(module);
+    let body = assembly.import_library("warpnest_transfer")?;
     make_body(&mut assembly, body, mode::SCHEDULED, None)?;
     finish_wave(assembly, body, mode::SCHEDULED, dialect)
 }
@@ -124,7 +147,7 @@ pub fn worker(members: &[&Member]) -> Result<Code, Unsupported> {
     let args = [wave_and_mode(&mut builder, shared_mode), last_turn].concat();
     let turn = assembly.call(&mut builder, next_turn, &args);
 
-    let mut cases: Vec<(u64, Edge)> = Vec::new();
+    let (again, mut cases): (_, Vec<(u64, Edge)>) = (builder.function.add_block(), Vec::new());
     for member in members {
         let mut module = member.module.clone();
         gates::insert_for_worker(module.body_mut());
@@ -138,11 +161,12 @@ pub fn worker(members: &[&Member]) -> Result<Code, Unsupported> {
         builder.block = builder.function.add_block();
         cases.push((member.kernel.id.as_u32().into(), builder.block.into()));
         assembly.call(&mut builder, body, &turn[..CALLER_WORDS]);
-        builder.jump(head, &turn[CALLER_WORDS + 1..]);
+        builder.jump(again, &[]);
     }
+    builder.block = again;
+    builder.jump(head, &turn[CALLER_WORDS + 1..]);
     builder.block = head;
-    let (_, last) = cases.pop().expect("a worker has a member");
-    builder.switch(turn[CALLER_WORDS], &cases, &last);
+    builder.switch(turn[CALLER_WORDS], &cases, &again.into());
 
     let dialects = members.iter().map(|member| Dialect::of(member.kernel));
     let newest =

@@ -20,6 +20,9 @@ const MOST_ENTRIES: u64 = 1 << 22;
 /// The words of a `Transfer`, which is the built-in kernel's parameter.
 const TRANSFER_BYTES: usize = 10 * 8;
 
+/// A kernel gets code of its own for this many block sizes.
+const MOST_ROWS: usize = 2;
+
 /// Limits on the members of a worker, which takes long to assemble and must leave room for others.
 const WORKER_REGISTERS: u32 = 96;
 const WORKER_INSTRUCTIONS: usize = 20_000;
@@ -29,6 +32,8 @@ const WORKER_STATIC_SHARED_BYTES: u32 = 24 << 10;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
     Whole(FuncId),
+    /// For blocks that are one row of this many threads.
+    Row(FuncId, u32),
     Packed(FuncId),
     Worker,
 }
@@ -132,7 +137,7 @@ impl ImageKernels {
     }
 
     fn add_member(&mut self, kernel: &'static Kernel) {
-        let member = Member::new(kernel);
+        let member = Member::new(kernel, None);
         if member.as_ref().is_ok_and(|member| self.has_room_in_worker(member)) {
             self.in_worker.insert(kernel.id);
             self.variants.remove(&Form::Worker);
@@ -199,8 +204,14 @@ impl ImageKernels {
 
     pub fn member(&mut self, kernel: &'static Kernel) -> Result<&Member, Unsupported> {
         // A pointer from elsewhere can lead to a kernel that no launched one names.
-        let member = self.members.entry(kernel.id).or_insert_with(|| Member::new(kernel));
+        let member = self.members.entry(kernel.id).or_insert_with(|| Member::new(kernel, None));
         member.as_ref().map_err(Unsupported::clone)
+    }
+
+    /// Whether the kernel has, or may get, a variant for rows of this length.
+    pub fn takes_row(&self, kernel: FuncId, threads: u32) -> bool {
+        let rows = self.variants.range(Form::Row(kernel, 0)..=Form::Row(kernel, u32::MAX));
+        rows.count() < MOST_ROWS || self.variants.contains_key(&Form::Row(kernel, threads))
     }
 
     /// The form's kernel has been asked for with [`Self::member`].
@@ -226,6 +237,9 @@ impl ImageKernels {
         let member = |id| self.members[&id].as_ref().map_err(Unsupported::clone);
         match form {
             Form::Whole(id) => codegen::wave(member(id)?, false),
+            Form::Row(id, threads) => {
+                codegen::wave(&Member::new(member(id)?.kernel, Some(threads))?, false)
+            }
             Form::Packed(id) => codegen::wave(member(id)?, true),
             Form::Worker => codegen::worker(&self.worker_members().collect::<Vec<_>>()),
         }

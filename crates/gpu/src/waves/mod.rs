@@ -126,7 +126,7 @@ impl Waves {
             self.roots.only_arrival().filter(is_known).map(|launch| (launch.kernel, launch.config));
         self.launch_advance(Plan::default(), &[])?;
         let Some((kernel, config)) = foreseen else { return Ok(()) };
-        let threads = config.block.volume() as u32;
+        let threads = config.block.volume() as u16;
         let step = Step {
             blocks: config.grid.volume(),
             first_entry: 0,
@@ -135,6 +135,11 @@ impl Waves {
             size_class: threads.next_power_of_two().ilog2() as u16,
             round: 0,
             threads,
+            shortest_row: if config.grid.y * config.grid.z == 1 {
+                config.block.x as u16
+            } else {
+                0
+            },
             shared_bytes: config.shared_bytes,
         };
         let dispatches = self.launch_steps([step].into_iter())?;
@@ -172,8 +177,9 @@ impl Waves {
                 self.kernels.environment(),
             )?),
         };
-        let function = variant.function(self.loader, Budget::to_fit(step.threads))?;
-        Ok(Dispatch { step, function, team_shift: None, launches: false })
+        let threads = step.threads.into();
+        let function = variant.function(self.loader, Budget::to_fit(threads))?;
+        Ok(Dispatch { step, function, threads, team_shift: None, launches: false })
     }
 
     fn conclude(&mut self, Finished { ticket, weight, site }: Finished) -> Option<Stream> {

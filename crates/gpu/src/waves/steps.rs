@@ -23,6 +23,8 @@ const SIDE_STREAMS: usize = 3;
 pub struct Dispatch {
     pub step: Step,
     pub function: Function,
+    /// Of a physical block.
+    pub threads: u32,
     /// For packed blocks, the power of two that is each one's share of threads.
     pub team_shift: Option<u32>,
     pub launches: bool,
@@ -37,8 +39,12 @@ impl Dispatch {
     ) -> Result<Self, Failure> {
         let context = loader.context;
         let traits = image.member(kernel)?.traits;
-        let threads = step.threads.next_multiple_of(WARP_SIZE);
-        let team_shift = team_shift(&context.model, step).filter(|_| traits.is_packable);
+        let is_row = step.threads == step.shortest_row
+            && !traits.waits
+            && image.takes_row(kernel.id, step.threads.into());
+        let threads = u32::from(step.threads).next_multiple_of(WARP_SIZE);
+        let team_shift = team_shift(&context.model, step)
+            .filter(|_| traits.is_packable && step.size_class != RESIDENT_CLASS);
         let launches = codegen::launches(kernel);
         let budget = |threads| match launches {
             true => Budget::to_fit(threads),
@@ -54,16 +60,28 @@ impl Dispatch {
             Some(_) => (Form::Packed(kernel.id), Budget::to_fit(PACKED_THREADS)),
             // A block must resume in the build that suspended it, whichever others join it then.
             None if traits.waits => (Form::Whole(kernel.id), budget(1 << step.size_class)),
+            None if is_row => (Form::Row(kernel.id, step.threads.into()), budget(threads)),
             None => (Form::Whole(kernel.id), budget(threads)),
         };
-        Ok(Self { step, function: image.function(loader, form, budget)?, team_shift, launches })
+        let threads = match form {
+            Form::Packed(_) => PACKED_THREADS,
+            Form::Row(_, threads) => threads,
+            Form::Whole(_) | Form::Worker => threads,
+        };
+        Ok(Self {
+            step,
+            function: image.function(loader, form, budget)?,
+            threads,
+            team_shift,
+            launches,
+        })
     }
 
     fn launch(&self, model: &Model, stream: Stream, sequence: u32) -> Result {
-        let Step { blocks, first_entry, entries, threads, shared_bytes, .. } = self.step;
-        let (physical_blocks, threads, shared_bytes) = match self.team_shift {
-            Some(shift) => (blocks.div_ceil((PACKED_THREADS >> shift).into()), PACKED_THREADS, 0),
-            None => (blocks, threads.next_multiple_of(WARP_SIZE), shared_bytes),
+        let (Step { blocks, first_entry, entries, .. }, threads) = (self.step, self.threads);
+        let (physical_blocks, shared_bytes) = match self.team_shift {
+            Some(shift) => (blocks.div_ceil((threads >> shift).into()), 0),
+            None => (blocks, self.step.shared_bytes),
         };
         self.function.allow_shared(shared_bytes, model.max_shared_bytes())?;
         for first_block in (0..physical_blocks).step_by(MOST_BLOCKS_PER_LAUNCH as usize) {
