@@ -3,7 +3,7 @@
 //! A child's parameters are looked up by its own threads, and often only one of them uses a pointer.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use warpnest_check::LOOK_UP;
+use warpnest_check::protocol::LOOK_UP;
 use warpnest_ir::analysis::{Cfg, Dominators, Loops};
 use warpnest_ir::{Block, Effects, Function, Inst, Op, Value};
 
