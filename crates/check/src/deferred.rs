@@ -4,17 +4,17 @@
 //! not, and so halves the threads that run at once. At the end nothing else needs registers. So
 //! where the bounds are certain, a thread only notes its first refusal at each site.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warpnest_ir::analysis::{Cfg, Dominators, Loops};
 use warpnest_ir::{
-    Block, Builder, Edge, Effects, Function, Inst, IntCompare, IntOp, Local, LocalId, Op, Space,
-    Terminator, Type, Value, Variable, passes,
+    Block, Builder, Edge, Effects, Function, Inst, IntCompare, IntOp, Local, LocalId, Location, Op,
+    Space, Terminator, Type, Value, Variable, passes,
 };
 
 use crate::bounds::{Known, Roots};
 use crate::guard::{Question, offset_from};
 use crate::plan::{Check, Plans};
-use crate::protocol::{Bounds, NEAR, Site};
+use crate::protocol::{Bounds, NEAR, Site, Stage};
 
 /// One for each bit of a register. Later sites share them, and the first to need one gets it.
 const NOTES: usize = 32;
@@ -30,6 +30,8 @@ pub struct Deferred<'p> {
     /// The accesses that are in loops.
     repeated: FxHashSet<Inst>,
     sites: Vec<(Value, &'p Check, Site)>,
+    /// The copies of an access that unrolling has made share a site.
+    numbers: FxHashMap<(Value, Space, u64, Location), usize>,
 }
 
 impl<'p> Deferred<'p> {
@@ -53,7 +55,14 @@ impl<'p> Deferred<'p> {
         let may_repeat = |block| loops.innermost(block).is_some() || !loops.irreducible.is_empty();
         let repeated = function.instructions().filter(|&(block, _)| may_repeat(block));
         let repeated = repeated.map(|(_, inst)| inst).collect();
-        let deferred = Self { written, notes, reports, repeated, sites: Vec::new() };
+        let deferred = Self {
+            written,
+            notes,
+            reports,
+            repeated,
+            sites: Vec::new(),
+            numbers: FxHashMap::default(),
+        };
         deferred.divert_exits(function, &blocks);
         Some(deferred)
     }
@@ -97,7 +106,7 @@ impl<'p> Deferred<'p> {
         address: Value,
         known: Known,
     ) {
-        self.note(b, (root, check, check.site), address);
+        self.note(b, (root, check, Site { stage: Stage::Refused, ..check.site }), address);
         // A loop that runs off its array, reading zeros, might never end. It ends where a GPU
         // would have trapped.
         if self.repeated.contains(&access) {
@@ -106,7 +115,7 @@ impl<'p> Deferred<'p> {
             let [far, onward] = [(); 2].map(|()| b.function.add_block());
             b.branch(is_far, far, onward);
             b.block = far;
-            self.note(b, (root, check, Site { is_final: true, ..check.site }), address);
+            self.note(b, (root, check, Site { stage: Stage::Ended, ..check.site }), address);
             b.jump(self.reports, &[]);
             b.block = onward;
         }
@@ -114,8 +123,12 @@ impl<'p> Deferred<'p> {
 
     fn note(&mut self, b: &mut Builder, entry: (Value, &'p Check, Site), address: Value) {
         b.function.blocks[b.block].cold = true;
-        let site = self.sites.len();
-        self.sites.push(entry);
+        let (root, check, described) = entry;
+        let key = (root, check.space, described.encode(), check.location.clone());
+        let site = *self.numbers.entry(key).or_insert_with(|| {
+            self.sites.push(entry);
+            self.sites.len() - 1
+        });
         let is_written = self.is_written(b, site);
         let is_free = b.not(is_written);
         b.if_then(is_free, |b| {

@@ -122,7 +122,7 @@ mod tests {
 
     use super::*;
     use crate::Request;
-    use crate::protocol::{Action, Base, Reach, Site, Source};
+    use crate::protocol::{Action, Base, Reach, Site, Source, Stage};
 
     /// What the built code gives, found by folding it.
     fn built_limit(need: Need, pointer: u64, bounds: Bounds) -> Option<u64> {
@@ -164,7 +164,7 @@ mod tests {
                 action: if writes { Action::Write } else { Action::Read },
                 source: Source::Parameter,
                 may_overflow: false,
-                is_final: false,
+                stage: Stage::Before,
             };
             let words = [address, Base::Pointer(pointer).encode(), bounds.low, bounds.size, site.encode()];
             let request = Request::decode(words);

@@ -10,7 +10,7 @@ use warpnest_ir::{
 use crate::Options;
 use crate::alignment::Alignment;
 use crate::offset::offset_range;
-use crate::protocol::{Action, Reach, Site, Source};
+use crate::protocol::{Action, Reach, Site, Source, Stage};
 use crate::provenance::{Provenance, Root, Variable};
 
 pub type Plans = FxHashMap<Inst, Plan>;
@@ -152,7 +152,7 @@ impl Planner<'_> {
                 _ => Source::Other,
             },
             may_overflow: has_short_product(self.function, inst.args[0]),
-            is_final: false,
+            stage: Stage::Before,
         }
     }
 

@@ -153,6 +153,16 @@ pub enum Source {
     Memory,
 }
 
+/// When an access is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stage {
+    Before,
+    /// It has been refused already. If it was good, the engine must say that it has erred.
+    Refused,
+    /// Likewise, and the thread has been ended there, so the kernel cannot have succeeded.
+    Ended,
+}
+
 /// What is known of an access when it is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Site {
@@ -165,8 +175,7 @@ pub struct Site {
     pub source: Source,
     /// A 32-bit product goes into the address.
     pub may_overflow: bool,
-    /// The thread has been ended there, so the kernel cannot have succeeded.
-    pub is_final: bool,
+    pub stage: Stage,
 }
 
 impl Site {
@@ -179,16 +188,16 @@ impl Site {
             self.action as u8,
             self.source as u8,
             self.may_overflow.into(),
-            self.is_final.into(),
+            self.stage as u8,
             0,
         ])
     }
 
     pub fn decode(word: u64) -> Self {
-        let [bytes, used_bytes, reach, action, source, may_overflow, is_final, _] =
-            word.to_le_bytes();
+        let [bytes, used_bytes, reach, action, source, may_overflow, stage, _] = word.to_le_bytes();
         let actions = [Action::Read, Action::Write, Action::Update];
         let sources = [Source::Other, Source::Parameter, Source::Member, Source::Memory];
+        let stages = [Stage::Before, Stage::Refused, Stage::Ended];
         Self {
             bytes: bytes.max(1),
             used_bytes,
@@ -196,7 +205,7 @@ impl Site {
             action: actions[usize::from(action) % actions.len()],
             source: sources[usize::from(source) % sources.len()],
             may_overflow: may_overflow != 0,
-            is_final: is_final != 0,
+            stage: stages[usize::from(stage) % stages.len()],
         }
     }
 }
@@ -259,7 +268,7 @@ impl Request {
                 || look_up(self.address, self.site.reach) != Bounds::NONE);
         Violation {
             request: self,
-            is_fatal: self.site.is_final || !self.is_aligned() || !is_mapped,
+            is_fatal: self.site.stage == Stage::Ended || !self.is_aligned() || !is_mapped,
         }
     }
 }

@@ -69,16 +69,20 @@ EXPORT Bounds warpnest_hook_bounds(Caller, u64 pointer, u32 reach) {
 // refusal is fatal.
 COLD bool judge(Caller caller, u64 address, u64 base, u64 low, u64 size, u64 site) {
   u32 bytes = site & 0xff, used_bytes = site >> 8 & 0xff, reach = site >> 16 & 0xff;
+  u32 stage = site >> 48 & 0xff;
   bool reads = !(site >> 24 & 0xff), is_aligned = !(address & (bytes - 1));
   Bounds bounds{low, size};
   if (base >> 48 != STATIC_BASE && !touches(bounds, base)) bounds = find_bounds(address, reach);
   u64 room = bytes_of(bounds), flags = bounds.size & FREED;
   bool is_inside = room >= used_bytes && address - bounds.low <= room - used_bytes;
-  if (is_aligned && is_inside && (!flags || (reads && flags != FREED))) return true;
+  if (is_aligned && is_inside && (!flags || (reads && flags != FREED))) {
+    if (stage) report(caller, WRONG_REFUSAL);
+    return true;
+  }
 
   auto generic = reinterpret_cast<const void *>(address);
   if (__isShared(generic) || __isLocal(generic)) site |= PRIVATE_ADDRESS;
-  bool is_hopeless = !is_aligned || !exists(bounds) || site >> 48 & 0xff;
+  bool is_hopeless = !is_aligned || !exists(bounds) || stage == ENDED_STAGE;
   report(caller, is_hopeless ? HOPELESS_ACCESS : BAD_ACCESS,
          {address, base, bounds.low, bounds.size, site, heap_sites(bounds)});
   if (is_hopeless) __trap();

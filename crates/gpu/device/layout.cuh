@@ -30,7 +30,7 @@ constexpr u32 MOST_HELD_BACK = 1 << 12;
 
 // The protocol of memory checks.
 constexpr u64 NEAR = 2 << 20, REFUSED = ~0ull, FREED = 3ull << 62, STATIC_BASE = 0xa5c3;
-constexpr u32 REACHES_SHARED = 1, REACHES_LOCAL = 2, REACHES_PARAMETERS = 4;
+constexpr u32 REACHES_SHARED = 1, REACHES_LOCAL = 2, REACHES_PARAMETERS = 4, ENDED_STAGE = 2;
 // Added to the site of a bad access whose address is in shared or local memory.
 constexpr u64 PRIVATE_ADDRESS = 1ull << 63;
 
@@ -71,6 +71,7 @@ enum Topic : u32 {
   BAD_ACCESS,
   HOPELESS_ACCESS,
   BAD_FREE,
+  WRONG_REFUSAL,
 };
 
 enum MessageKind : u32 { PRINTED, SPAN };

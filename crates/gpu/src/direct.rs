@@ -148,6 +148,7 @@ fn entry(loader: &Loader, launch: &Launch, parameters: Parameters) -> Result<Ent
     // Checks that report when the thread ends spill only then.
     let reports_late = parameters == Parameters::BoundAtLaunch
         && variant.code.sites.iter().all(|site| *site.call == *check::protocol::JUDGE);
+    variant.always_caps = reports_late && !variant.code.sites.is_empty();
     let exactly = cooperative || !loader.is_checked() || reports_late;
     let budget =
         Budget::to_match(kernel, config.block.volume() as u32, config.shared_bytes, exactly);

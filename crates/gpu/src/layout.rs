@@ -69,6 +69,7 @@ shared! {
     const REACHES_SHARED: u8 = Reach::NONE.with(Space::Shared).0;
     const REACHES_LOCAL: u8 = Reach::NONE.with(Space::Local).0;
     const REACHES_PARAMETERS: u8 = Reach::NONE.with(Space::Param).0;
+    const ENDED_STAGE: u8 = protocol::Stage::Ended as u8;
     const PRIVATE_ADDRESS: u64 = 1 << 63;
     const TRANSFER_KERNEL: u32 = 0;
     const FIRST_FUNCTION_ADDRESS: u64 = FuncId::FIRST_ADDRESS;
@@ -106,6 +107,7 @@ shared! {
         BAD_ACCESS = 15,
         HOPELESS_ACCESS = 16,
         BAD_FREE = 17,
+        WRONG_REFUSAL = 18,
     }
 
     enum message_kind {

@@ -89,6 +89,8 @@ impl Budget {
 /// One piece of code, assembled as ptxas likes and then under the caps that launches asked for.
 pub struct Variant {
     pub code: Code,
+    /// Skips the build without a cap, for code that is known to need one.
+    pub always_caps: bool,
     image: Option<&'static Image>,
     environment: Environment,
     /// Each with its cap. A budget always gets the same one, so local addresses outlast a wait.
@@ -106,7 +108,7 @@ impl Variant {
         if code.imports.environment.is_some() {
             loader.start_services()?.connect(&mut environment, &code.sites)?;
         }
-        Ok(Self { code, image, environment, builds: Vec::new() })
+        Ok(Self { code, always_caps: false, image, environment, builds: Vec::new() })
     }
 
     pub fn function(&mut self, loader: &Loader, budget: Budget) -> Result<Function, Failure> {
@@ -118,7 +120,7 @@ impl Variant {
             if let Some(&(function, _)) = self.builds.iter().find(fits) {
                 return Ok(function);
             }
-            let cap = (!self.builds.is_empty()).then(|| budget.most(model));
+            let cap = (self.always_caps || !self.builds.is_empty()).then(|| budget.most(model));
             let function = loader.load(self, cap)?;
             self.builds.push((function, cap));
             if cap.is_some() {

@@ -144,6 +144,11 @@ fn incident(services: &Services, report: &Report, site: &Site, most: u64) -> Opt
             if site.call.contains("cuda") { "cudaFree" } else { "free" },
             words[0] != 0,
         ),
+        topic::WRONG_REFUSAL => Incident::Unsupported {
+            reason: "memory checks on a GPU have refused an access that is good; \
+                     use `--device cpu` or `--check off`"
+                .into(),
+        },
         topic::NOT_A_KERNEL => misuse("the pointer is not that of a kernel"),
         topic::BAD_STREAM => misuse("the stream is not one of this grid's that the call accepts"),
         topic::BAD_EVENT => misuse("the event is not one of this grid's"),
