@@ -14,12 +14,14 @@ const PREFIX: &str = "warpnest_race:";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hook {
     /// `() -> address` of the block's [`Mailbox`].
-    Start(Repetition),
+    Start(Option<Repetition>),
     /// After a load: `(address) -> undefined bytes`. `is_fresh`: it goes past a GPU's caches.
     Load {
         bytes: u8,
         strength: Strength,
         is_fresh: bool,
+        /// One of [`Repetition::optional_loads`].
+        is_optional: bool,
         origin: u8,
     },
     /// Before a store: `(address, undefined bytes, the value's words...)`.
@@ -56,15 +58,14 @@ pub enum Hook {
     Use,
 }
 
-/// How alike the blocks of a grid are in their use of shared memory and barriers.
+/// The blocks of a grid use shared memory and barriers alike, with these exceptions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Repetition {
-    #[default]
-    None,
-    Exact,
+pub struct Repetition {
     /// A thread may or may not store to a word that it has just loaded. That makes no difference
     /// if no word has two readers in an epoch.
-    UpToWritingBack,
+    pub writes_back: bool,
+    /// So many loads run once or not at all. A block in which every thread runs them covers the rest.
+    pub optional_loads: u8,
 }
 
 /// What instrumented code and the detector tell each other without a call.

@@ -10,8 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use warpnest_race::{
-    Actor, Block, Clock, Detector, Hook, Mailbox, Observation, Probe, Reach, Repetition, Strength,
-    Threads,
+    Actor, Block, Clock, Detector, Hook, Mailbox, Observation, Probe, Reach, Strength, Threads,
 };
 use warpnest_runtime::{Site, Stream};
 
@@ -261,7 +260,7 @@ impl Machine {
     }
 
     fn take(&mut self, line: u16, step: Step) {
-        self.call(line, step, Hook::Start(Repetition::None), &[]);
+        self.call(line, step, Hook::Start(None), &[]);
         let same = |value: u64| [value; 32];
         match step.action {
             Action::Access { kind, is_shared, first, stride, byte } => {
@@ -273,7 +272,7 @@ impl Machine {
                 self.access(line, step, kind, addresses, if byte.is_some() { 1 } else { 4 });
             }
             Action::Barrier => {
-                let mailbox = self.call(line, step, Hook::Start(Repetition::None), &[]);
+                let mailbox = self.call(line, step, Hook::Start(None), &[]);
                 // SAFETY: the hook gives the address of the block's mailbox.
                 unsafe { &*(mailbox as *const Mailbox) }.barriers.fetch_add(1, Relaxed);
             }
@@ -300,7 +299,9 @@ impl Machine {
             Kind::Load | Kind::Store => Strength::Plain,
         };
         let hook = match kind {
-            Kind::Load => Hook::Load { bytes, strength, is_fresh: false, origin: 0 },
+            Kind::Load => {
+                Hook::Load { bytes, strength, is_fresh: false, is_optional: false, origin: 0 }
+            }
             Kind::Store => Hook::Store { bytes, strength },
             Kind::Atomic(_) => Hook::Update { bytes, strength, uses_old: false },
         };

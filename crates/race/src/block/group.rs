@@ -8,7 +8,9 @@ use crate::shadow::Cells;
 
 const LANES: usize = 8;
 /// Rows of cells are fetched this far ahead, since the hooks hide them from the processor.
-const LOOK_AHEAD: isize = 64;
+const LOOK_AHEAD: usize = 128;
+
+const WORD_STEPS: [u64; LANES] = [0, 4, 8, 12, 16, 20, 24, 28];
 
 /// A value for each lane of a warp.
 pub type Column = [[u64; LANES]; 4];
@@ -40,20 +42,49 @@ enum Layout {
     Scattered(__m512i),
 }
 
+/// The first words of two half warps whose lanes all take neighbouring words.
+pub type Rows = [usize; 2];
+
 impl Warp<'_> {
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512dq")]
+    pub fn rows(&self, cells: Cells) -> Option<Rows> {
+        let starts = [self.addresses[0][0], self.addresses[2][0]];
+        let mut differences = splat(0);
+        for (index, addresses) in self.addresses.iter().enumerate() {
+            let start = splat(starts[index / 2].wrapping_add((4 * LANES * (index % 2)) as u64));
+            let expected = _mm512_add_epi64(start, load(&WORD_STEPS));
+            differences = _mm512_or_si512(differences, _mm512_xor_si512(load(addresses), expected));
+        }
+        let rows = starts
+            .map(|start| (start.wrapping_add(self.offset).wrapping_sub(cells.start) / 4) as usize);
+        let fits = rows[0].max(rows[1]) + 2 * LANES <= cells.writes.len();
+        (self.mask == u32::MAX && self.bytes == 4 && fits && has_any(differences, u64::MAX) == 0)
+            .then_some(rows)
+    }
+
     /// `visit` gets each group with its number, and gives the lanes that it leaves. Those without
-    /// cells are left too.
+    /// cells are left too. With `IN_ROWS` it is compiled for the commonest layout alone.
     #[inline]
     #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
-    pub fn visit(&self, cells: Cells, visit: impl Fn(usize, Group) -> u8) -> u32 {
+    pub fn visit<const IN_ROWS: bool>(
+        &self,
+        cells: Cells,
+        rows: Rows,
+        visit: impl Fn(usize, Group) -> u8,
+    ) -> u32 {
         let base = cells.start.wrapping_sub(self.offset);
         let steps = load(&[0, 1, 2, 3, 4, 5, 6, 7]);
         let mut own = _mm512_add_epi64(splat(self.own.0), _mm512_slli_epi64::<RANK_SHIFT>(steps));
         let mut left = 0;
         for (index, addresses) in self.addresses.iter().enumerate() {
-            let active = (self.mask >> (LANES * index)) as u8;
+            let active = if IN_ROWS { u8::MAX } else { (self.mask >> (LANES * index)) as u8 };
             if active != 0 {
-                let group = self.group(cells, addresses, base, active, own);
+                let group = if IN_ROWS {
+                    Group::row(cells, rows[index / 2] + LANES * (index % 2), active, own)
+                } else {
+                    self.group(cells, addresses, base, active, own)
+                };
                 let rest = if group.lanes == 0 { 0 } else { visit(index, group) };
                 left |= u32::from(rest | active & !group.lanes) << (LANES * index);
             }
@@ -77,14 +108,9 @@ impl Warp<'_> {
         let are = |expected| _mm512_mask_cmpneq_epi64_mask(active, all, expected) == 0;
         let start = first.wrapping_sub(4 * lane as u64);
         let row = start.wrapping_sub(base) / 4;
-        let is_row = are(_mm512_add_epi64(splat(start), load(&[0, 4, 8, 12, 16, 20, 24, 28])));
+        let is_row = are(_mm512_add_epi64(splat(start), load(&WORD_STEPS)));
         if is_row && self.bytes == 4 && row + LANES as u64 <= words {
-            for cells in [cells.writes, cells.reads] {
-                _mm_prefetch::<_MM_HINT_T0>(
-                    cells.as_ptr().wrapping_offset(row as isize + LOOK_AHEAD).cast(),
-                );
-            }
-            return Group { lanes: active, own, layout: Layout::Row(row as isize) };
+            return Group::row(cells, row as usize, active, own);
         }
         let indices = _mm512_srli_epi64::<2>(_mm512_sub_epi64(all, splat(base)));
         let lanes = _mm512_mask_cmplt_epu64_mask(active, indices, splat(words));
@@ -99,6 +125,15 @@ impl Warp<'_> {
 }
 
 impl Group {
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn row(cells: Cells, first: usize, lanes: u8, own: __m512i) -> Self {
+        for cells in [cells.writes, cells.reads] {
+            _mm_prefetch::<_MM_HINT_T0>(cells.as_ptr().wrapping_add(first + LOOK_AHEAD).cast());
+        }
+        Self { lanes, own, layout: Layout::Row(first as isize) }
+    }
+
     #[inline]
     #[target_feature(enable = "avx512f,avx512dq")]
     pub fn load(self, cells: &[AtomicU64]) -> __m512i {

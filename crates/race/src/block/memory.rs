@@ -33,7 +33,12 @@ fn pieces(bytes: u8, line: u16, strength: Strength) -> impl Iterator<Item = Piec
 
 impl Block {
     pub(super) fn load(&mut self, detector: &Detector, probe: Probe, threads: &mut Threads) {
-        let Hook::Load { bytes, strength, is_fresh, origin } = probe.hook else { return };
+        let Hook::Load { bytes, strength, is_fresh, is_optional, origin } = probe.hook else {
+            return;
+        };
+        if is_optional {
+            self.shared.count_optional_loads(threads.mask.count_ones());
+        }
         if let Some(reach) = strength.reach() {
             self.observe(detector, reach, threads);
         }
@@ -173,7 +178,7 @@ impl Block {
         self.quick = [global, shared];
     }
 
-    #[inline]
+    #[inline(always)]
     fn quick<'a>(
         &'a mut self,
         detector: &'a Detector,

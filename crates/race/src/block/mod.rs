@@ -39,6 +39,7 @@ pub struct Threads<'a> {
 #[derive(Default)]
 pub struct Block {
     pub observations: Observations,
+    threads: u32,
     order: Order,
     meetings: Meetings,
     /// Boxed, since instrumented code keeps its address.
@@ -87,6 +88,7 @@ impl Threads<'_> {
 
 impl Block {
     pub fn start(&mut self, grid: &Grid, index: u64, threads: u32) {
+        self.threads = threads;
         self.order.start(grid, index, threads);
         self.meetings.start(threads);
         self.mailbox.barriers.store(0, Relaxed);
@@ -103,7 +105,7 @@ impl Block {
     /// What the block has learnt beyond what [`Grid::finish`] gives.
     pub fn finish(&mut self, grid: &Grid) -> Clock {
         self.shared.end_epoch(&mut self.observations);
-        if self.shared.can_vouch() && !self.observations.has_doubts {
+        if self.shared.can_vouch(self.threads) && !self.observations.has_doubts {
             grid.is_vouched_for.store(true, Relaxed);
         }
         Some(self.order.finish()).filter(|known| !known.is_same(&grid.known)).unwrap_or_default()

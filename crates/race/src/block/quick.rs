@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::group::{Column, Group, Warp, has_any, load, splat};
+use super::group::{Column, Group, Rows, Warp, has_any, load, splat};
 use crate::Strength;
 use crate::cell::*;
 use crate::shadow::Cells;
@@ -47,10 +47,26 @@ impl Quick {
     /// Gives the lanes that it has left. `is_isolated`: only barriers have ordered anything.
     #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
     pub fn read(&self, cells: Cells, warp: &Warp, is_isolated: bool) -> u32 {
-        warp.visit(cells, |_, group| {
+        match warp.rows(cells) {
+            Some(rows) => self.read_as::<true>(cells, warp, rows, is_isolated),
+            None => self.read_as::<false>(cells, warp, [0; 2], is_isolated),
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
+    fn read_as<const IN_ROWS: bool>(
+        &self,
+        cells: Cells,
+        warp: &Warp,
+        rows: Rows,
+        is_isolated: bool,
+    ) -> u32 {
+        warp.visit::<IN_ROWS>(cells, rows, |_, group| {
             let (write, old) = (group.load(cells.writes), group.load(cells.reads));
             let fine = self.is_before(group, write) & is_defined(write);
-            let (mut changes, keeps, new) = self.remember(group, old, write, is_isolated);
+            let (mut changes, keeps, new) =
+                self.remember::<IN_ROWS>(group, old, write, is_isolated);
             changes &= fine;
             let mut left = group.lanes & !(changes | fine & keeps);
             let repeats = group.repeats(changes);
@@ -63,10 +79,11 @@ impl Quick {
         })
     }
 
-    /// The lanes whose read cell changes, those whose cell stays, and the new cells.
+    /// The lanes whose read cell changes, those whose cell stays, and the new cells. It is
+    /// generic so that each caller gets a copy of its own, which is then inlined.
     #[inline]
     #[target_feature(enable = "avx512f,avx512dq")]
-    fn remember(
+    fn remember<const IN_ROWS: bool>(
         &self,
         group: Group,
         old: __m512i,
@@ -78,8 +95,12 @@ impl Quick {
         if is_past == group.lanes {
             return (is_past, 0, own);
         }
-        let apart = _mm512_xor_si512(old, own);
-        let (in_epoch, is_alone) = (within(old, &self.epoch), !has_any(old, SECOND_BITS));
+        let in_epoch = within(old, &self.epoch);
+        let is_foreign = within(old, &self.since_launch) & !within(old, &self.first) & !in_epoch;
+        if is_isolated && in_epoch & group.lanes == 0 {
+            return (is_past, is_foreign, own);
+        }
+        let (apart, is_alone) = (_mm512_xor_si512(old, own), !has_any(old, SECOND_BITS));
         let replaces = is_past | in_epoch & is_alone & !has_any(apart, RANK_BITS);
         if !is_isolated {
             return (replaces, 0, own);
@@ -87,8 +108,7 @@ impl Quick {
         let is_other_warp = has_any(apart, RANK_BITS & RANK_BITS << 5);
         let has_room = is_alone | is_other_warp & !has_any(old, IN_OTHER_WARP);
         let adds = in_epoch & !replaces & has_room & !has_any(apart, BYTES_BITS);
-        let is_foreign = within(old, &self.since_launch) & !within(old, &self.first);
-        let keeps = in_epoch & !adds | is_foreign & !in_epoch;
+        let keeps = in_epoch & !adds | is_foreign;
         let joins = group.lanes & adds & !has_any(apart, TICKS << TICK_SHIFT);
         if joins == 0 {
             return (replaces, keeps, own);
@@ -120,7 +140,7 @@ impl Quick {
         undefined: &Column,
         values: &Column,
     ) -> u32 {
-        warp.visit(cells, |index, group| {
+        warp.visit::<false>(cells, [0; 2], |index, group| {
             let (write, read) = (group.load(cells.writes), group.load(cells.reads));
             let is_whole = !has_any(load(&undefined[index]), u64::from(WHOLE_WORD) << warp.offset);
             let fine = self.is_before(group, write) & self.are_reads_before(group, read) & is_whole;
@@ -140,7 +160,7 @@ impl Quick {
     #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
     pub fn update(&self, cells: Cells, warp: &Warp, strength: Strength) -> u32 {
         let mark = splat(Cell(0).as_write(strength, WHOLE_WORD).0);
-        warp.visit(cells, |_, group| {
+        warp.visit::<false>(cells, [0; 2], |_, group| {
             let (write, read) = (group.load(cells.writes), group.load(cells.reads));
             let is_alike = !has_any(_mm512_xor_si512(write, mark), SECOND_BITS);
             let fine = self.are_reads_before(group, read) & is_alike;

@@ -15,7 +15,8 @@ pub struct Shared {
     /// Empty while it is not watched.
     cells: Vec<AtomicU64>,
     addresses: Range<u64>,
-    repetition: Repetition,
+    repetition: Option<Repetition>,
+    optional_loads: u32,
     is_vouched_for: bool,
     has_begun: bool,
 }
@@ -23,12 +24,17 @@ pub struct Shared {
 impl Shared {
     pub fn start(&mut self, is_vouched_for: bool) {
         self.cells.clear();
-        (self.is_vouched_for, self.has_begun, self.repetition) =
-            (is_vouched_for, false, Repetition::None);
+        (self.is_vouched_for, self.has_begun, self.repetition) = (is_vouched_for, false, None);
+        self.optional_loads = 0;
     }
 
     /// Every warp of the block comes here first.
-    pub fn begin(&mut self, repetition: Repetition, memory: &Range<u64>, mailbox: &Mailbox) {
+    pub fn begin(
+        &mut self,
+        repetition: Option<Repetition>,
+        memory: &Range<u64>,
+        mailbox: &Mailbox,
+    ) {
         if !std::mem::replace(&mut self.has_begun, true) {
             self.addresses = memory.start + RESERVED_BYTES..memory.end;
             self.repetition = repetition;
@@ -59,12 +65,18 @@ impl Shared {
         Cells::new(self.addresses.start, &self.cells)
     }
 
-    pub fn can_vouch(&self) -> bool {
-        self.repetition != Repetition::None && !self.is_vouched_for
+    pub fn count_optional_loads(&mut self, threads: u32) {
+        self.optional_loads += threads;
+    }
+
+    pub fn can_vouch(&self, threads: u32) -> bool {
+        let is_covered =
+            |it: Repetition| self.optional_loads == u32::from(it.optional_loads) * threads;
+        self.repetition.is_some_and(is_covered) && !self.is_vouched_for
     }
 
     pub fn end_epoch(&self, observations: &mut Observations) {
-        if self.repetition == Repetition::UpToWritingBack && !observations.has_doubts {
+        if self.repetition.is_some_and(|it| it.writes_back) && !observations.has_doubts {
             let has_two_readers = |cell: &AtomicU64| Cell(cell.load(Relaxed)).second().is_some();
             observations.has_doubts = self.cells().reads.iter().any(has_two_readers);
         }

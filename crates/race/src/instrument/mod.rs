@@ -12,18 +12,19 @@ use rustc_hash::FxHashSet;
 use warpnest_ir::analysis::polling_latches;
 use warpnest_ir::passes::{promote_variables, simplify};
 use warpnest_ir::{
-    Access, AtomicOp, Barrier, Builder, Effects, Function, InstData, IntCompare, IntOp, Op, Order,
-    Space, Terminator, Type, Value, Values, Variable, WarpOp,
+    Access, AtomicOp, Barrier, Builder, Effects, Function, InstData, IntCompare, IntOp, Location,
+    Op, Order, Space, Terminator, Type, Value, Values, Variable, WarpOp,
 };
 
 use self::definedness::Definedness;
 use self::repetition::repetition;
-use crate::{Hook, Mailbox, Reach, Repetition, Strength};
+use crate::{Hook, Mailbox, Reach, Strength};
 
 /// `unchecked` is the same kernel without its memory checks, whose branches would hide that all
 /// blocks do the same.
 pub fn instrument(unchecked: &Function, function: &mut Function) {
-    let (blocks, repetition) = (function.reverse_postorder(), repetition(unchecked));
+    let blocks = function.reverse_postorder();
+    let (repetition, optional_loads) = repetition(unchecked).unzip();
     let (start, first) = (function.add_block(), function.entry);
     let barriers = function.variables.push(Type::I32);
     function.entry = start;
@@ -36,7 +37,7 @@ pub fn instrument(unchecked: &Function, function: &mut Function) {
     let mut pass = Pass {
         mailbox,
         barriers,
-        repetition,
+        optional_loads,
         used: used_values(function),
         polls: !polling_latches(function).is_empty(),
         definedness: Definedness::new(function),
@@ -75,7 +76,8 @@ struct Pass {
     mailbox: Value,
     /// How many barriers of the whole block the thread has passed.
     barriers: Variable,
-    repetition: Repetition,
+    /// `None` unless one block can vouch for the others.
+    optional_loads: Option<Vec<Location>>,
     used: FxHashSet<Value>,
     /// Whether the kernel has a loop that waits for another thread.
     polls: bool,
@@ -145,7 +147,7 @@ impl Pass {
         space: Space,
         hook: impl FnOnce(&mut Builder) -> Values,
     ) -> Values {
-        if space != Space::Shared || self.repetition == Repetition::None {
+        if space != Space::Shared || self.optional_loads.is_none() {
             return hook(builder);
         }
         let address =
@@ -194,7 +196,9 @@ impl Pass {
             access.order != Order::Weak || access.hints.as_deref().is_some_and(passes_caches);
         let (bytes, strength, origin) =
             (access.bytes() as u8, self.strength(access, false), self.origin());
-        let name = Hook::Load { bytes, strength, is_fresh, origin }.name();
+        let is_optional = access.space == Space::Shared
+            && self.optional_loads.iter().flatten().any(|at| *at == inst.location);
+        let name = Hook::Load { bytes, strength, is_fresh, is_optional, origin }.name();
         let undefined = self.if_watched(builder, access.space, |builder| {
             let address = generic(builder, access, inst.args[0]);
             builder.runtime(&name, Effects::Ordered, &[address], &[Type::I32])

@@ -6,44 +6,48 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::EntitySet;
-use warpnest_ir::analysis::Cfg;
+use warpnest_ir::analysis::{Cfg, Dominators, Loops};
 use warpnest_ir::{
-    Block, Effects, Function, InstData, Op, Order, Space, Special, Terminator, Value, WarpOp,
+    Block, Effects, Function, InstData, Location, Op, Order, Space, Special, Terminator, Value,
+    WarpOp,
 };
 
 use crate::hook::Repetition;
 
-pub fn repetition(function: &Function) -> Repetition {
+/// With the positions of the optional loads, which no other load of shared memory has.
+pub fn repetition(function: &Function) -> Option<(Repetition, Vec<Location>)> {
     let cfg = Cfg::new(function);
-    let variation = Variation::new(function, &cfg);
-    let mut repetition = Repetition::Exact;
+    let (variation, loops) =
+        (Variation::new(function, &cfg), Loops::new(&cfg, &Dominators::new(&cfg)));
+    let (mut writes_back, mut optional, mut certain) = (false, Vec::new(), Vec::new());
     for (block, inst) in function.instructions() {
         let inst = &function.insts[inst];
-        let deciding = match &inst.op {
-            Op::ToGeneric(Space::Shared) | Op::Fence(..) => return Repetition::None,
-            Op::Barrier(_) => &inst.args[..2],
-            Op::Warp(WarpOp::Sync) => &inst.args[..1],
-            op => match op.access() {
-                Some(access)
-                    if !matches!(access.order, Order::Weak | Order::Volatile | Order::Relaxed) =>
-                {
-                    return Repetition::None;
-                }
-                Some(access) if access.space == Space::Shared => &inst.args[..1],
-                _ => continue,
-            },
+        let deciding = match (&inst.op, inst.op.access()) {
+            (Op::ToGeneric(Space::Shared) | Op::Fence(..), _) => return None,
+            (_, Some(access)) if is_fence(access.order) => return None,
+            (_, Some(access)) if access.space == Space::Shared => &inst.args[..1],
+            (Op::Barrier(_), _) => &inst.args[..2],
+            (Op::Warp(WarpOp::Sync), _) => &inst.args[..1],
+            _ => continue,
         };
         if deciding.iter().any(|&value| variation.values.contains(value)) {
-            return Repetition::None;
+            return None;
         }
-        if variation.blocks.contains(block) {
-            if !variation.stores_where_it_loaded(block, inst) {
-                return Repetition::None;
-            }
-            repetition = Repetition::UpToWritingBack;
+        let is_in_loop = || loops.all.values().any(|it| it.blocks.contains(&block));
+        match (&inst.op, variation.blocks.contains(block)) {
+            (Op::Load(_), false) => certain.push(&inst.location),
+            (_, false) => {}
+            (Op::Load(_), true) if !is_in_loop() => optional.push(inst.location.clone()),
+            _ if variation.stores_where_it_loaded(block, inst) => writes_back = true,
+            _ => return None,
         }
     }
-    repetition
+    let repetition = Repetition { writes_back, optional_loads: optional.len().try_into().ok()? };
+    (!optional.iter().any(|location| certain.contains(&location))).then_some((repetition, optional))
+}
+
+fn is_fence(order: Order) -> bool {
+    !matches!(order, Order::Weak | Order::Volatile | Order::Relaxed)
 }
 
 /// What can differ between a thread and its namesake in another block.

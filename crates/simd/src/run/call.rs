@@ -25,8 +25,9 @@ pub struct Call<'a> {
     first_thread: u32,
     mask: u64,
     width: usize,
-    arguments: &'a [u64],
-    results: &'a mut [u64],
+    /// The arguments' columns, and from `first_result` on those of the results.
+    columns: &'a mut [u64],
+    first_result: usize,
     shared: &'a Range<u64>,
     local: &'a Range<u64>,
 }
@@ -54,18 +55,19 @@ impl Call<'_> {
     }
 
     pub fn arg(&self, thread: u32, index: usize) -> u64 {
-        self.arguments[self.cell(thread, index)]
+        self.columns[self.cell(thread, index)]
     }
 
     pub fn set_result(&mut self, thread: u32, index: usize, value: u64) {
-        self.results[self.cell(thread, index)] = value;
+        self.columns[self.first_result + self.cell(thread, index)] = value;
     }
 
     /// All lanes at once.
     #[inline]
     pub fn columns(&mut self) -> Columns<'_> {
-        let Self { first_thread, mask, width, arguments, .. } = *self;
-        Columns { first_thread, mask, width, arguments, results: self.results }
+        let Self { first_thread, mask, width, .. } = *self;
+        let (arguments, results) = self.columns.split_at_mut(self.first_result);
+        Columns { first_thread, mask, width, arguments, results }
     }
 
     /// The generic addresses of the block's shared memory.
@@ -120,9 +122,9 @@ pub unsafe extern "C" fn call_host(
     let columns = unsafe {
         std::slice::from_raw_parts_mut(columns, (shape.arguments + shape.results) * width)
     };
-    let (arguments, results) = columns.split_at_mut(shape.arguments * width);
+    let first_result = shape.arguments * width;
     let (shared, local) = (&session.shared, &session.local);
-    let mut call = Call { site, first_thread, mask, width, arguments, results, shared, local };
+    let mut call = Call { site, first_thread, mask, width, columns, first_result, shared, local };
 
     let serve = || {
         let Some(evaluate) = code.arithmetic[site] else { return session.host.call(&mut call) };
