@@ -165,7 +165,9 @@ impl<J> Queue<J> {
         let pool = &*self.pool;
         pool.searching.fetch_add(1, Relaxed);
         let job = loop {
-            match spin(|| self.steal()) {
+            // One core is left to the host, whose next launch is what the others are waiting for.
+            let may_spin = pool.searching.load(Relaxed) < pool.workers().max(2);
+            match if may_spin { spin(|| self.steal()) } else { self.steal() } {
                 Some(job) => break job,
                 None => pool.sleep(),
             }

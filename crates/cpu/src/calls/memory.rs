@@ -1,7 +1,7 @@
 //! The heap, copies and fills in device code.
 
 use warpnest_ir::DeviceCall;
-use warpnest_runtime::{Extent, Fill, Incident, Pitched, Transfer};
+use warpnest_runtime::{Error, Extent, Fill, Incident, Pitched, Transfer};
 
 use super::{Caller, Result};
 use crate::graph::Work;
@@ -42,7 +42,8 @@ impl Caller<'_, '_, '_> {
         let CopyRequest { to, from, extent, direction, stream } = self.copy_request(function)?;
         let destination = self.destination(function, stream)?;
         if !matches!(direction, DEVICE_TO_DEVICE | INFERRED_DIRECTION) {
-            return Err(self.misuse(function, "device code can only copy from device to device"));
+            self.misuse(function, "device code can only copy from device to device");
+            return Err(Error::INVALID_MEMCPY_DIRECTION.into());
         }
         if extent.bytes() > 0 {
             let to = self.checked(function, to, extent, "destination")?;

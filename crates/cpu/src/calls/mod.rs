@@ -225,6 +225,7 @@ impl Caller<'_, '_, '_> {
             StreamDestroy | EventDestroy => self.destroy_handle(function),
             StreamWaitEvent => self.wait_for_event(),
             EventRecord | EventRecordWithFlags => self.record_event(),
+            CudaMalloc if self.arg(1) == 0 => Err(Error::INVALID_VALUE.into()),
             CudaMalloc => {
                 let address = self.malloc(self.arg(1)).ok_or(Error::MEMORY_ALLOCATION)?;
                 self.write(self.arg(0), &address.to_le_bytes())

@@ -15,6 +15,7 @@ const TAIL_LAUNCH: u64 = 3;
 const FIRE_AND_FORGET: u64 = 4;
 
 const NON_BLOCKING: u64 = 1;
+const BLOCKING_SYNC: u64 = 1;
 const DISABLE_TIMING: u64 = 2;
 
 /// No handle is used twice, or is ever the host's.
@@ -54,7 +55,7 @@ impl Caller<'_, '_, '_> {
     }
 
     pub(super) fn create_event(&mut self) -> Result {
-        if self.arg(1) != DISABLE_TIMING {
+        if self.arg(1) & !BLOCKING_SYNC != DISABLE_TIMING {
             let reason = "the flags must be `cudaEventDisableTiming`";
             return Err(self.misuse(DeviceCall::EventCreateWithFlags, reason));
         }
