@@ -61,10 +61,8 @@ impl Worker {
     }
 
     fn poll_again(&mut self, parked: Parked) {
-        match self.resume(parked) {
-            // The writer may be a host thread that needs this core.
-            Stop::Polling { in_vain: true } => std::thread::yield_now(),
-            _ => self.cpu.watch.beat(self.queue.index(), 2),
+        if self.resume(parked) != (Stop::Polling { in_vain: true }) {
+            self.cpu.watch.beat(self.queue.index(), 2);
         }
     }
 

@@ -72,6 +72,11 @@ impl Clock {
         self.0.as_ref()?.span_around(tick).cloned()
     }
 
+    /// No tick from this one on is known for all threads.
+    pub(crate) fn horizon(&self) -> u64 {
+        self.0.as_ref().and_then(|known| known.spans.last()).map_or(1, |span| span.end)
+    }
+
     /// Whether what any of `lanes` did at `tick` is known.
     pub(crate) fn knows(&self, tick: u64, warp: u32, lanes: u32) -> bool {
         let has = |part: &Part| {

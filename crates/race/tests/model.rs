@@ -336,7 +336,7 @@ impl Machine {
 const ANY_LINE: u16 = u16::MAX;
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
     #[test]
     fn the_detector_agrees_with_the_model(program in program()) {

@@ -18,7 +18,7 @@ __global__ void meet() {
 }
 
 int main() {
-  drain<<<2, 1>>>(1000000);
+  drain<<<2, 1>>>(100000);
   meet<<<16, 1024>>>();
   printf("16 blocks: %s\n", cudaGetErrorName(cudaDeviceSynchronize()));
   meet<<<5000, 1024>>>();

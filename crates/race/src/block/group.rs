@@ -10,6 +10,7 @@ const LANES: usize = 8;
 /// Rows of cells are fetched this far ahead, since the hooks hide them from the processor.
 const LOOK_AHEAD: usize = 128;
 
+const LANE_STEPS: [u64; LANES] = [0, 1, 2, 3, 4, 5, 6, 7];
 const WORD_STEPS: [u64; LANES] = [0, 4, 8, 12, 16, 20, 24, 28];
 
 /// A value for each lane of a warp.
@@ -63,6 +64,27 @@ impl Warp<'_> {
             .then_some(rows)
     }
 
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn in_rows(&self, cells: Cells, rows: Rows) -> [Group; 4] {
+        let group = |index| self.in_row(cells, rows, index);
+        [group(0), group(1), group(2), group(3)]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn in_row(&self, cells: Cells, rows: Rows, index: usize) -> Group {
+        Group::row(cells, rows[index / 2] + LANES * (index % 2), u8::MAX, self.own(index))
+    }
+
+    /// The cells of a group's accesses.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn own(&self, index: usize) -> __m512i {
+        let lanes = _mm512_add_epi64(load(&LANE_STEPS), splat((LANES * index) as u64));
+        _mm512_add_epi64(splat(self.own.0), _mm512_slli_epi64::<RANK_SHIFT>(lanes))
+    }
+
     /// `visit` gets each group with its number, and gives the lanes that it leaves. Those without
     /// cells are left too. With `IN_ROWS` it is compiled for the commonest layout alone.
     #[inline]
@@ -74,21 +96,18 @@ impl Warp<'_> {
         visit: impl Fn(usize, Group) -> u8,
     ) -> u32 {
         let base = cells.start.wrapping_sub(self.offset);
-        let steps = load(&[0, 1, 2, 3, 4, 5, 6, 7]);
-        let mut own = _mm512_add_epi64(splat(self.own.0), _mm512_slli_epi64::<RANK_SHIFT>(steps));
         let mut left = 0;
         for (index, addresses) in self.addresses.iter().enumerate() {
             let active = if IN_ROWS { u8::MAX } else { (self.mask >> (LANES * index)) as u8 };
             if active != 0 {
                 let group = if IN_ROWS {
-                    Group::row(cells, rows[index / 2] + LANES * (index % 2), active, own)
+                    self.in_row(cells, rows, index)
                 } else {
-                    self.group(cells, addresses, base, active, own)
+                    self.group(cells, addresses, base, active, self.own(index))
                 };
                 let rest = if group.lanes == 0 { 0 } else { visit(index, group) };
                 left |= u32::from(rest | active & !group.lanes) << (LANES * index);
             }
-            own = _mm512_add_epi64(own, splat((LANES as u64) << RANK_SHIFT));
         }
         left
     }
@@ -207,9 +226,7 @@ impl Group {
     #[target_feature(enable = "avx512f,avx512dq")]
     fn indices(self) -> __m512i {
         match self.layout {
-            Layout::Row(first) => {
-                _mm512_add_epi64(splat(first as u64), load(&[0, 1, 2, 3, 4, 5, 6, 7]))
-            }
+            Layout::Row(first) => _mm512_add_epi64(splat(first as u64), load(&LANE_STEPS)),
             Layout::Same(index) => splat(index as u64),
             Layout::Scattered(indices) => indices,
         }

@@ -171,7 +171,7 @@ impl Block {
             before: [self.oldest.clone(), self.recent.clone(), order.ticks.start..order.epoch]
                 .map(Into::into),
             epoch: (order.epoch..order.ticks.end).into(),
-            since_launch: (self.grid_start..TICKS).into(),
+            unknown: (self.horizon..TICKS).into(),
             first: order.first_ticks().into(),
         };
         let shared = Quick { before: [0..order.epoch, 0..0, 0..0].map(Into::into), ..global };

@@ -50,7 +50,8 @@ pub struct Block {
     /// Ticks that are known to all threads: from the start of time, and around a recent access.
     oldest: Range<u64>,
     recent: Range<u64>,
-    grid_start: u64,
+    /// The grid started out knowing no tick from this one on.
+    horizon: u64,
     /// What happened before the end of the children that the block has waited for.
     children: Clock,
     /// By thread and origin, the latest source of an undefined value, and a serial number.
@@ -96,7 +97,7 @@ impl Block {
         self.shared.start(grid.is_vouched_for.load(Relaxed));
         self.oldest = 0..grid.known.span_around(1).map_or(1, |span| span.end);
         self.recent = 0..0;
-        self.grid_start = grid.ticks.start;
+        self.horizon = grid.known.horizon().min(grid.ticks.start);
         self.children = Clock::default();
         self.suspects.clear();
         self.refresh_quick();

@@ -37,9 +37,8 @@ pub struct Quick {
     /// These are before every thread of the block. The first starts at zero, and mostly suffices.
     pub before: [Ticks; 3],
     pub epoch: Ticks,
-    /// From the grid's start on, and the block's first. What is only in the former is unordered,
-    /// if the warp is isolated.
-    pub since_launch: Ticks,
+    /// If the warp is isolated, these are unordered, except for the block's own first ticks.
+    pub unknown: Ticks,
     pub first: Ticks,
 }
 
@@ -48,9 +47,39 @@ impl Quick {
     #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
     pub fn read(&self, cells: Cells, warp: &Warp, is_isolated: bool) -> u32 {
         match warp.rows(cells) {
+            Some(rows) if self.read_settled(cells, warp, rows, is_isolated) => 0,
             Some(rows) => self.read_as::<true>(cells, warp, rows, is_isolated),
             None => self.read_as::<false>(cells, warp, [0; 2], is_isolated),
         }
+    }
+
+    /// Takes all lanes at once if the words were written long ago, and were last read either
+    /// long ago too or by other blocks.
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
+    fn read_settled(&self, cells: Cells, warp: &Warp, rows: Rows, is_isolated: bool) -> bool {
+        let groups = warp.in_rows(cells, rows);
+        let (mut newest_write, mut common_bits) = (splat(0), splat(u64::MAX));
+        let (mut newest_read, mut oldest_read) = (splat(0), splat(u64::MAX));
+        for group in &groups {
+            let (write, read) = (group.load(cells.writes), group.load(cells.reads));
+            newest_write = _mm512_max_epu64(newest_write, write);
+            common_bits = _mm512_and_si512(common_bits, write);
+            newest_read = _mm512_max_epu64(newest_read, read);
+            oldest_read = _mm512_min_epu64(oldest_read, read);
+        }
+        let below = |cells, limit| _mm512_cmplt_epu64_mask(cells, splat(limit));
+        let long_ago = self.before[0].length;
+        if below(newest_write, long_ago) & is_defined(common_bits) != u8::MAX {
+            return false;
+        }
+        if below(newest_read, long_ago) == u8::MAX {
+            groups.iter().for_each(|group| group.store(cells.reads, u8::MAX, group.own));
+            return true;
+        }
+        let are_foreign = below(newest_read, self.first.first)
+            & !below(oldest_read, self.unknown.first.max(long_ago));
+        is_isolated && are_foreign == u8::MAX
     }
 
     #[inline]
@@ -96,7 +125,7 @@ impl Quick {
             return (is_past, 0, own);
         }
         let in_epoch = within(old, &self.epoch);
-        let is_foreign = within(old, &self.since_launch) & !within(old, &self.first) & !in_epoch;
+        let is_foreign = within(old, &self.unknown) & !within(old, &self.first) & !in_epoch;
         if is_isolated && in_epoch & group.lanes == 0 {
             return (is_past, is_foreign, own);
         }
@@ -140,7 +169,26 @@ impl Quick {
         undefined: &Column,
         values: &Column,
     ) -> u32 {
-        warp.visit::<false>(cells, [0; 2], |index, group| {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match warp.rows(cells) {
+                Some(rows) => self.write_as::<true>(cells, warp, rows, undefined, values),
+                None => self.write_as::<false>(cells, warp, [0; 2], undefined, values),
+            }
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512cd,avx512dq")]
+    unsafe fn write_as<const IN_ROWS: bool>(
+        &self,
+        cells: Cells,
+        warp: &Warp,
+        rows: Rows,
+        undefined: &Column,
+        values: &Column,
+    ) -> u32 {
+        warp.visit::<IN_ROWS>(cells, rows, |index, group| {
             let (write, read) = (group.load(cells.writes), group.load(cells.reads));
             let is_whole = !has_any(load(&undefined[index]), u64::from(WHOLE_WORD) << warp.offset);
             let fine = self.is_before(group, write) & self.are_reads_before(group, read) & is_whole;

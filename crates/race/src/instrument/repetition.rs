@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::EntitySet;
+use rustc_hash::FxHashMap;
 use warpnest_ir::analysis::{Cfg, Dominators, Loops};
 use warpnest_ir::{
     Block, Effects, Function, InstData, Location, Op, Order, Space, Special, Terminator, Value,
@@ -17,8 +18,8 @@ use crate::hook::Repetition;
 /// With the positions of the optional loads, which no other load of shared memory has.
 pub fn repetition(function: &Function) -> Option<(Repetition, Vec<Location>)> {
     let cfg = Cfg::new(function);
-    let (variation, loops) =
-        (Variation::new(function, &cfg), Loops::new(&cfg, &Dominators::new(&cfg)));
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    let variation = Variation::new(function, &cfg, &loops);
     let (mut writes_back, mut optional, mut certain) = (false, Vec::new(), Vec::new());
     for (block, inst) in function.instructions() {
         let inst = &function.insts[inst];
@@ -33,11 +34,12 @@ pub fn repetition(function: &Function) -> Option<(Repetition, Vec<Location>)> {
         if deciding.iter().any(|&value| variation.values.contains(value)) {
             return None;
         }
-        let is_in_loop = || loops.all.values().any(|it| it.blocks.contains(&block));
         match (&inst.op, variation.blocks.contains(block)) {
             (Op::Load(_), false) => certain.push(&inst.location),
             (_, false) => {}
-            (Op::Load(_), true) if !is_in_loop() => optional.push(inst.location.clone()),
+            (Op::Load(_), true) if loops.innermost(block).is_none() => {
+                optional.push(inst.location.clone())
+            }
             _ if variation.stores_where_it_loaded(block, inst) => writes_back = true,
             _ => return None,
         }
@@ -54,14 +56,18 @@ fn is_fence(order: Order) -> bool {
 struct Variation<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
+    /// An order in which a loop comes before all that follows it.
+    ranks: FxHashMap<Block, usize>,
     values: EntitySet<Value>,
     /// Whether they run, or how often.
     blocks: EntitySet<Block>,
 }
 
 impl<'a> Variation<'a> {
-    fn new(function: &'a Function, cfg: &'a Cfg) -> Self {
-        let mut this = Self { function, cfg, values: EntitySet::new(), blocks: EntitySet::new() };
+    fn new(function: &'a Function, cfg: &'a Cfg, loops: &Loops) -> Self {
+        let ranks = loops.compact_order(cfg).into_iter().zip(0..).collect();
+        let mut this =
+            Self { function, cfg, ranks, values: EntitySet::new(), blocks: EntitySet::new() };
         let mut forks = EntitySet::new();
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
@@ -93,8 +99,8 @@ impl<'a> Variation<'a> {
 
     /// Marks the blocks between a branch and one that all its ways pass, and what they merge.
     fn mark_until_join(&mut self, fork: Block) {
-        let (function, cfg) = (self.function, self.cfg);
-        let ranked = |block| function.successors(block).map(|next| (cfg.rank(next), next));
+        let (function, ranks) = (self.function, &self.ranks);
+        let ranked = |block| function.successors(block).map(|next| (ranks[&next], next));
         let mut frontier: BTreeSet<_> = ranked(fork).collect();
         let (mut seen, mut has_exited) = (EntitySet::new(), false);
         while let Some((_, block)) = frontier.pop_first() {
