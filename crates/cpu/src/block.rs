@@ -129,7 +129,7 @@ impl Block {
             return;
         };
         match outcome {
-            Outcome::Done => grid.shared.lock().known.join(&block.finish(races)),
+            Outcome::Done => grid.shared().known.join(&block.finish(races)),
             Outcome::Deadlock(_) => block.note_deadlock(),
             _ => {}
         }

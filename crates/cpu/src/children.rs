@@ -58,7 +58,7 @@ impl Children {
     pub fn queue(&mut self, cpu: &Cpu, grid: &Arc<Grid>, to: Destination, mut task: Task) {
         let is_launch = matches!(task.work, Work::Launch(_));
         if let Destination::Tail = to {
-            let mut shared = grid.shared.lock();
+            let mut shared = grid.shared();
             shared.held_slots += u64::from(is_launch);
             return shared.tails.push(task);
         }

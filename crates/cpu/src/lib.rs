@@ -31,6 +31,7 @@ use std::sync::atomic::AtomicU64;
 use parking_lot::Mutex;
 use warpnest_race::{Clock, Detector};
 use warpnest_runtime::{Check, Context, Engine};
+use warpnest_simd::Target;
 
 use crate::calls::Texts;
 use crate::engine::CpuEngine;
@@ -76,7 +77,10 @@ pub fn start(context: &'static Context) -> Result<Box<dyn Engine>, String> {
     // Only checked code can reach memory that is hidden from the host.
     let memory = DeviceMemory::new(addresses, check != Check::Off).map_err(unreserved)?;
     let detector = (check == Check::All).then(|| Detector::new(memory.mapped()));
-    let detector = detector.transpose().map_err(unreserved)?;
+    let mut detector = detector.transpose().map_err(unreserved)?;
+    if !Target::host().is_ok_and(Target::has_avx512) {
+        detector = detector.map(Detector::without_vectors);
+    }
     let (pool, queues) = Pool::new(workers);
     let cpu = &*Box::leak(Box::new(Cpu {
         context,

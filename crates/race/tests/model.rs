@@ -308,9 +308,8 @@ impl Machine {
         // A store that changed nothing would be excused its race.
         let values = std::array::from_fn(|lane| {
             // SAFETY: a store's addresses lie in the test's own buffers.
-            let old =
-                if kind == Kind::Store { unsafe { *(addresses[lane] as *const u8) } } else { 0 };
-            u64::from(old) + 1 + lane as u64
+            let old = (kind == Kind::Store).then(|| unsafe { *(addresses[lane] as *const u8) });
+            u64::from(old.unwrap_or(0)) + 1 + lane as u64
         });
         self.call(line, step, hook, &[addresses, [0; 32], values]);
     }

@@ -99,7 +99,7 @@ impl Target {
         }
     }
 
-    pub(crate) fn has_avx512(self) -> bool {
+    pub fn has_avx512(self) -> bool {
         self == Self::Avx512
     }
 }

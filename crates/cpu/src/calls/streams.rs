@@ -64,7 +64,7 @@ impl Caller<'_, '_, '_> {
 
     fn create(&mut self, what: Handle) -> Result {
         let handle = NEXT_HANDLE.fetch_add(1, Relaxed);
-        self.host.grid.shared.lock().handles.insert(handle, what);
+        self.host.grid.shared().handles.insert(handle, what);
         self.write(self.arg(0), &handle.to_le_bytes())
     }
 
@@ -73,7 +73,7 @@ impl Caller<'_, '_, '_> {
         match (function, self.handle(handle)) {
             (DeviceCall::StreamDestroy, Some(Handle::Stream(_)))
             | (DeviceCall::EventDestroy, Some(Handle::Event(_))) => {
-                self.host.grid.shared.lock().handles.remove(&handle);
+                self.host.grid.shared().handles.remove(&handle);
                 Ok(())
             }
             (DeviceCall::StreamDestroy, _) => Err(self.unknown(function, "stream")),
@@ -87,7 +87,7 @@ impl Caller<'_, '_, '_> {
         let stream = self.ordered_destination(function, self.arg(1))?;
         let signal = Arc::<Signal>::default();
         self.queue(stream, Work::Record(signal.clone()));
-        self.host.grid.shared.lock().handles.insert(event, Handle::Event(Some(signal)));
+        self.host.grid.shared().handles.insert(event, Handle::Event(Some(signal)));
         Ok(())
     }
 
@@ -117,7 +117,7 @@ impl Caller<'_, '_, '_> {
     }
 
     fn handle(&self, handle: u64) -> Option<Handle> {
-        self.host.grid.shared.lock().handles.get(&handle).cloned()
+        self.host.grid.shared().handles.get(&handle).cloned()
     }
 
     fn unknown(&mut self, function: DeviceCall, what: &str) -> Refusal {

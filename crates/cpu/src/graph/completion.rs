@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use warpnest_race::Clock;
 use warpnest_runtime::Incident;
 
+use super::grid::Shared;
 use super::{Footprint, Grid, Job, Parent, Pending, Stream, Task};
 use crate::Cpu;
 use crate::block::Parked;
@@ -56,8 +57,10 @@ pub enum Claim {
 
 impl Family {
     /// What a level of a launch tree takes up besides its launches.
-    const FOOTPRINT: Footprint =
-        Footprint { launches: 1, bytes: (size_of::<(Self, Grid, Parent, Stream, Task)>()) as i64 };
+    const FOOTPRINT: Footprint = Footprint {
+        launches: 1,
+        bytes: (size_of::<(Self, Grid, Shared, Parent, Stream, Task)>()) as i64,
+    };
 
     pub fn new(cpu: &Cpu, grid: Arc<Grid>) -> Arc<Self> {
         cpu.storage.charge(Self::FOOTPRINT);
@@ -128,7 +131,7 @@ impl Cpu {
             schedule(Job::Resume(block));
             return None;
         }
-        let mut shared = family.grid.shared.lock();
+        let mut shared = family.grid.shared();
         shared.held_slots += state.launches;
         shared.pending.add(peak);
         shared.known.join(&state.known);
@@ -138,22 +141,30 @@ impl Cpu {
 
     fn complete_grid(&self, grid: Grid) -> Claim {
         let Grid { launch, origin, mut ticket, workspace, notes, shared, .. } = grid;
-        let mut shared = shared.into_inner();
+        let mut outcome = match shared.into_inner() {
+            Some(shared) => self.start_tails(shared.into_inner(), &mut ticket),
+            None => Outcome::default(),
+        };
         if let Some(notes) = notes {
-            shared.known.join(&self.note_end(*notes, &launch, &origin));
+            outcome.known.join(&self.note_end(*notes, &launch, &origin));
         }
         if workspace != 0 {
             self.free_workspace(workspace);
         }
-        self.release_slots(shared.held_slots);
-        if let Some(first) = shared.tails.first() {
-            let count = shared.tails.len() as u64;
-            shared.pending.add(Pending { count, example: Some(first.origin.clone()) });
-            shared.tails.iter_mut().for_each(|tail| tail.family = ticket.family.clone());
+        Claim::Task(ticket, outcome)
+    }
+
+    /// All of a grid's other work is done. Its tail launches will follow it in its stream.
+    fn start_tails(&self, shared: Shared, ticket: &mut Ticket) -> Outcome {
+        let Shared { mut tails, mut pending, known, held_slots, .. } = shared;
+        self.release_slots(held_slots);
+        if let Some(first) = tails.first() {
+            pending.add(Pending { count: tails.len() as u64, example: Some(first.origin.clone()) });
+            tails.iter_mut().for_each(|tail| tail.family = ticket.family.clone());
             let stream = ticket.stream.get_or_insert_with(|| Stream::behind_running_task().into());
-            stream.push_front(shared.tails.into_iter());
+            stream.push_front(tails.into_iter());
         }
-        Claim::Task(ticket, Outcome { pending: shared.pending, known: shared.known })
+        Outcome { pending, known }
     }
 
     /// Takes a slot in NVIDIA's pool of launches, if the user wants its limit.

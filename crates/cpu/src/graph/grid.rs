@@ -1,10 +1,10 @@
 //! A launch that has started.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use warpnest_ir::Location;
 use warpnest_race::{self as race, Clock};
@@ -28,7 +28,8 @@ pub struct Grid {
     /// The address of a cooperative grid's barrier, or zero.
     pub workspace: u64,
     pub notes: Option<Box<GridNotes>>,
-    pub shared: Mutex<Shared>,
+    /// Most grids never need it.
+    pub shared: OnceLock<Box<Mutex<Shared>>>,
     next_block: AtomicU64,
     unended_blocks: AtomicU64,
     recruited: AtomicUsize,
@@ -84,11 +85,15 @@ impl Grid {
             ticket,
             workspace,
             notes,
-            shared: Mutex::default(),
+            shared: OnceLock::new(),
             next_block: AtomicU64::new(1),
             recruited: AtomicUsize::new(1),
             lingering: AtomicU64::new(0),
         }
+    }
+
+    pub fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.get_or_init(Box::default).lock()
     }
 
     pub fn races(&self) -> Option<&race::Grid> {
@@ -114,7 +119,7 @@ impl Grid {
     /// those that may run now.
     pub fn hold(&self, jobs: &mut Vec<Job>, launches: u64) {
         if self.launch.config.grid.volume() > 1 {
-            let gate = &mut self.shared.lock().gate;
+            let gate = &mut self.shared().gate;
             gate.launches += launches;
             gate.is_open |= gate.launches > MOST_HELD_LAUNCHES;
             gate.jobs.append(jobs);
@@ -132,7 +137,7 @@ impl Grid {
 
     /// Gives all that has been held, and holds nothing from now on.
     pub fn open_gate(&self) -> Vec<Job> {
-        let gate = &mut self.shared.lock().gate;
+        let gate = &mut self.shared().gate;
         gate.is_open = true;
         std::mem::take(&mut gate.jobs)
     }
