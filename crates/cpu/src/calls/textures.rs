@@ -81,9 +81,9 @@ fn answer(
         return Ok(());
     }
     let (layer, point, detail) = (word(1), [word(2), word(3), word(4)], word(5));
-    let offsets = [0, 8, 16].map(|shift| (word(6) >> shift) as i8);
-    let by_index = Request { layer, point: point.map(|own| own as i32), offsets };
-    let by_position = Request { layer, point: point.map(f32::from_bits), offsets };
+    let offsets = word(6);
+    let by_index = &Request { layer, point: point.map(|own| own as i32), offsets };
+    let by_position = &Request { layer, point: point.map(f32::from_bits), offsets };
     let channels = match what {
         TextureCall::Sample => sampler.sample(by_position, f32::from_bits(detail)),
         TextureCall::Fetch => sampler.fetch(by_index, detail as i32),
@@ -111,7 +111,7 @@ fn query(sampler: &Sampler, property: u32, level: i32) -> i32 {
 
 fn surface_address(
     sampler: &Sampler,
-    request: Request<i32>,
+    request: &Request<i32>,
     bytes: i32,
     boundary: u32,
 ) -> Result<u64, TextureFault> {

@@ -30,11 +30,17 @@ struct Ranges {
 }
 
 /// One thread's look-up.
-#[derive(Clone, Copy)]
 pub struct Request<T> {
     pub layer: u32,
     pub point: [T; 3],
-    pub offsets: [i8; 3],
+    /// A signed byte for each axis.
+    pub offsets: u32,
+}
+
+impl<T> Request<T> {
+    fn offset(&self, axis: usize) -> i32 {
+        ((self.offsets >> (8 * axis)) as i8).into()
+    }
 }
 
 impl Ranges {
@@ -106,9 +112,9 @@ impl Sampler {
 
     /// The texel at an index.
     #[inline]
-    pub fn fetch(&self, request: Request<i32>, level: i32) -> [u32; 4] {
+    pub fn fetch(&self, request: &Request<i32>, level: i32) -> [u32; 4] {
         let [x, y, z] =
-            [0, 1, 2].map(|axis| request.point[axis].wrapping_add(request.offsets[axis].into()));
+            [0, 1, 2].map(|axis| request.point[axis].wrapping_add(request.offset(axis)));
         let level = self.level(level);
         match self.axes {
             1 => self.texel(level, [x], request.layer),
@@ -118,7 +124,7 @@ impl Sampler {
     }
 
     #[inline]
-    pub fn sample(&self, request: Request<f32>, level: f32) -> [u32; 4] {
+    pub fn sample(&self, request: &Request<f32>, level: f32) -> [u32; 4] {
         if let [only] = &self.levels[..] {
             return self.sample_level(only, request);
         }
@@ -134,7 +140,7 @@ impl Sampler {
     }
 
     /// One channel of the four texels that a linear filter would blend.
-    pub fn gather(&self, request: Request<f32>, channel: usize) -> [u32; 4] {
+    pub fn gather(&self, request: &Request<f32>, channel: usize) -> [u32; 4] {
         let level = &self.levels[0];
         let [x, y] = self.in_texels(level, request).map(|own| between(own) >> FRACTION_BITS);
         [[0, 1], [1, 1], [1, 0], [0, 0]]
@@ -142,7 +148,7 @@ impl Sampler {
     }
 
     #[inline(always)]
-    fn sample_level(&self, level: &Level, request: Request<f32>) -> [u32; 4] {
+    fn sample_level(&self, level: &Level, request: &Request<f32>) -> [u32; 4] {
         match self.axes {
             1 => self.filter::<1>(level, request),
             2 => self.filter::<2>(level, request),
@@ -151,18 +157,18 @@ impl Sampler {
     }
 
     #[inline(always)]
-    fn filter<const AXES: usize>(&self, level: &Level, request: Request<f32>) -> [u32; 4] {
+    fn filter<const AXES: usize>(&self, level: &Level, request: &Request<f32>) -> [u32; 4] {
         let position = self.in_texels::<AXES>(level, request);
         if self.sampling.filter != Sampling::LINEAR {
             return self.texel(level, position.map(|own| floor(own) as i32), request.layer);
         }
-        let position: [i32; AXES] = std::array::from_fn(|axis| {
-            let (own, last) = (position[axis], f64::from(level.counts[axis]) - 0.5);
+        let (mut first, mut fractions) = ([0; AXES], [0; AXES]);
+        for (axis, own) in position.into_iter().enumerate() {
+            let last = f64::from(level.counts[axis]) - 0.5;
             let clamps = self.sampling.address_modes[axis] == Sampling::CLAMP;
-            between(if clamps { own.clamp(0.5, last) } else { own })
-        });
-        let (first, fractions) =
-            (position.map(|own| own >> FRACTION_BITS), position.map(|own| own & (ONE - 1)));
+            let fixed = between(if clamps { own.min(last).max(0.5) } else { own });
+            (first[axis], fractions[axis]) = (fixed >> FRACTION_BITS, fixed & (ONE - 1));
+        }
         if fractions == [0; AXES] {
             return self.texel(level, first, request.layer);
         }
@@ -189,8 +195,9 @@ impl Sampler {
     }
 
     #[inline(always)]
-    fn in_texels<const AXES: usize>(&self, level: &Level, request: Request<f32>) -> [f64; AXES] {
-        std::array::from_fn(|axis| {
+    fn in_texels<const AXES: usize>(&self, level: &Level, request: &Request<f32>) -> [f64; AXES] {
+        let mut positions = [0.0; AXES];
+        for (axis, result) in positions.iter_mut().enumerate() {
             let own = f64::from(request.point[axis]);
             let own = if own.is_nan() { 0.0 } else { own };
             let position = match self.sampling.normalized_coordinates {
@@ -199,18 +206,19 @@ impl Sampler {
                     floor(own * NORMALIZED_STEPS) / NORMALIZED_STEPS * f64::from(level.counts[axis])
                 }
             };
-            position + f64::from(request.offsets[axis])
-        })
+            *result = position + f64::from(request.offset(axis));
+        }
+        positions
     }
 
     /// Reads a texel at any index, as the address modes and the read mode say.
     #[inline(always)]
     fn texel<const AXES: usize>(&self, level: &Level, index: [i32; AXES], layer: u32) -> [u32; 4] {
-        let index = std::array::from_fn(|axis| match index.get(axis) {
-            Some(&own) => bring_inside(own, level.counts[axis], self.sampling.address_modes[axis]),
-            None => layer.min(level.counts[axis] as u32 - 1) as i32,
-        });
-        let Some(channels) = level.read(index) else { return self.border };
+        let mut inside = [0, 0, layer.min(level.counts[2] as u32 - 1) as i32];
+        for (axis, own) in index.into_iter().enumerate() {
+            inside[axis] = bring_inside(own, level.counts[axis], self.sampling.address_modes[axis]);
+        }
+        let Some(channels) = level.read(inside) else { return self.border };
         let Some(Ranges { stored, .. }) = self.ranges else { return channels };
         let mut fractions = channels.map(|own| (own as i32 as f32 / stored).max(-1.0));
         if self.sampling.srgb != 0 && level.format.component == Component::U8 {
@@ -228,7 +236,7 @@ fn floor(number: f64) -> f64 {
 }
 
 /// An index outside the texture stays there if the border is to be seen.
-#[inline]
+#[inline(always)]
 fn bring_inside(index: i32, count: i32, mode: u32) -> i32 {
     match mode {
         _ if (0..count).contains(&index) => index,
