@@ -4,6 +4,9 @@
 // keeps the closest point. The parents are spread over many host streams.
 //
 //   warpnest run examples/orbit.cu -- [STEPS]     the full study has 798132 steps
+//
+// The tests run two streams of it:
+// ARGS: 100
 #include <algorithm>
 #include <chrono>
 #include <cmath>

@@ -11,7 +11,7 @@
 
 constexpr int ARC_POINTS = 209440;
 constexpr int THREADS = 1024, BLOCKS = (ARC_POINTS + THREADS - 1) / THREADS;
-constexpr int STEPS = 4;
+constexpr int STEPS = 2;
 
 STORAGE double block_least[BLOCKS];
 __device__ double closest[STEPS];

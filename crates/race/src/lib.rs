@@ -5,8 +5,8 @@
 //! - Time is counted in ticks. Each block has a range of its own, and a [`Clock`] is the set of
 //!   ticks that happened before something. The engine carries clocks along its launch graph.
 //! - Each word of memory has a cell for its last write and one for its reads: four times its size.
-//! - Wherever something must be forgotten, accesses are taken to be ordered. So the detector can
-//!   miss a race, and does not invent one. `docs/races.md` lists what it can miss.
+//! - Wherever something must be forgotten, accesses are taken to be ordered, which can hide a
+//!   race but not make one. `docs/races.md` lists what it can miss.
 
 mod block;
 mod cell;

@@ -70,10 +70,11 @@ fn program() -> impl Strategy<Value = Program> {
         Action::Access { kind, is_shared, first, stride, byte }
     });
     let signal = (0..FLAGS, reach()).prop_map(|(flag, reach)| Action::Signal { flag, reach });
-    let action = prop_oneof![4 => access, 2 => Just(Action::Barrier), 1 => Just(Action::SyncWarp), 3 => signal];
-    let lanes = prop::sample::select(vec![1, 1, 1, 2, 3, 6, 0x101, 0xff0, u32::MAX]);
-    let block = prop::bool::weighted(0.3).prop_map(usize::from);
-    let step = (block, 0..THREADS / 32, lanes, action)
+    let action = prop_oneof![4 => access, 2 => Just(Action::Barrier), 3 => Just(Action::SyncWarp), 3 => signal];
+    let lanes =
+        prop::sample::select(vec![1, 1, 1, 2, 3, 6, 0x101, 0xff0, u32::MAX, u32::MAX, u32::MAX]);
+    let mostly_first = || prop::bool::weighted(0.25).prop_map(usize::from);
+    let step = (mostly_first(), mostly_first(), lanes, action)
         .prop_map(|(block, warp, lanes, action)| Step { block, warp, lanes, action });
     (prop::array::uniform(prop::collection::vec(step, 0..12)), prop::bool::weighted(0.7))
         .prop_map(|(grids, are_grids_ordered)| Program { grids, are_grids_ordered })
@@ -335,7 +336,7 @@ impl Machine {
 const ANY_LINE: u16 = u16::MAX;
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 2500, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
     #[test]
     fn the_detector_agrees_with_the_model(program in program()) {
@@ -351,4 +352,21 @@ proptest! {
             }
         }
     }
+}
+
+/// Generated programs rarely hold such a chain.
+#[test]
+fn order_passes_along_a_chain_of_partial_warp_synchronisations() {
+    let access = |kind| Action::Access { kind, is_shared: true, first: 0, stride: 0, byte: None };
+    let steps = [
+        (0b0001, access(Kind::Store)),
+        (0b0011, Action::SyncWarp),
+        (0b0110, Action::SyncWarp),
+        (0b0100, access(Kind::Load)),
+        (0b1000, access(Kind::Load)),
+    ];
+    let steps = steps.map(|(lanes, action)| Step { block: 0, warp: 0, lanes, action });
+    let program = Program { grids: [steps.into(), Vec::new()], are_grids_ordered: true };
+    assert_eq!(Model::judge(&program).races, [(0, 4)].into());
+    assert_eq!(Machine::run(&program, true), [(0, 4)].into());
 }

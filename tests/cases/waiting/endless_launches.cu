@@ -1,6 +1,7 @@
 // A kernel that launches itself without end is stopped with an error. Each level here keeps much
 // shared memory while it waits, so the end comes soon.
 // ENGINES: cpu
+// EXIT: 66
 #include <cstdio>
 
 __global__ void again(int *out) {
