@@ -18,7 +18,8 @@ struct Crew {
   u32 blocks;
 
   template <class Visit> INLINE void for_each(u32 count, Visit visit) const {
-    for (u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < count; index += blocks * blockDim.x)
+    for (u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
+         index += blocks * blockDim.x)
       visit(index);
   }
 
@@ -73,7 +74,8 @@ INLINE void retire(const Crew &crew, const Advance &advance, u32 first, u32 coun
   u64 now = advance.traces ? nanoseconds() : 0;
   crew.for_each(count, [&](u32 index) {
     Entry entry = state.entries[first + index];
-    if (advance.traces && at(entry.record).kind == LAUNCH) send_span(entry.record, state.wave_started, now);
+    if (advance.traces && at(entry.record).kind == LAUNCH)
+      send_span(entry.record, state.wave_started, now);
     if (entry.record && (at(entry.record).kind != AWAIT || may_pass(entry.record)))
       release(keeper, entry.record, entry.blocks ? 0 : entry.first_block);
   });
@@ -132,7 +134,8 @@ INLINE void raise(u32 &flag, bool holds) {
 INLINE bool has_followers(const Node &node) {
   if (node.next || node.kind != LAUNCH) return true;
   const Launch &owner = at<Launch>(node.owner);
-  return owner.node.kind == BLOCK || (owner.node.kind == LAUNCH && (owner.node.next || owner.first_tail));
+  return owner.node.kind == BLOCK ||
+         (owner.node.kind == LAUNCH && (owner.node.next || owner.first_tail));
 }
 
 INLINE Placement classify(Ref record, u32 ready_count) {
@@ -151,7 +154,8 @@ INLINE Placement classify(Ref record, u32 ready_count) {
     grid.shared_bytes = max(grid.shared_bytes, kernel_entry(grid.kernel).worker_shared_bytes);
   }
   u32 blocks = is_resident || node.kind != LAUNCH ? 1 : grid.blocks;
-  return join_class(grid.kernel * CLASSES + size_class, blocks, grid.threads, grid.row, grid.shared_bytes);
+  return join_class(grid.kernel * CLASSES + size_class, blocks, grid.threads, grid.row,
+                    grid.shared_bytes);
 }
 
 // The entries of the active classes before this one.
@@ -168,15 +172,20 @@ INLINE void write_steps(const Plan &plan, u32 round) {
   for (u32 index = threadIdx.x; index < state.active_count; index += blockDim.x) {
     u32 class_index = state.active[index];
     Class sums = class_at(class_index);
-    global(ENV.mailbox).steps[plan.steps + index] = {
-        sums.totals >> ENTRY_BITS, plan.first_entry + entries_before(class_index),
-        u32(sums.totals & ENTRY_MASK), class_index / CLASSES, u16(class_index % CLASSES), u16(round),
-        u16(sums.threads), u16(~sums.shortest_row), sums.shared_bytes};
+    global(ENV.mailbox).steps[plan.steps + index] = {sums.totals >> ENTRY_BITS,
+                                                     plan.first_entry + entries_before(class_index),
+                                                     u32(sums.totals & ENTRY_MASK),
+                                                     class_index / CLASSES,
+                                                     u16(class_index % CLASSES),
+                                                     u16(round),
+                                                     u16(sums.threads),
+                                                     u16(~sums.shortest_row),
+                                                     sums.shared_bytes};
   }
 }
 
-// Makes a round of each of the leading grids of the one stream that has work, and gives their number.
-// This takes one thread, and a fraction of the time of a round in general.
+// Makes a round of each of the leading grids of the one stream that has work, and gives their
+// number. This takes one thread, and a fraction of the time of a round in general.
 INLINE u32 plan_lone_stream(const Advance &advance, const Plan &plan, u32 first_round) {
   Ref &head = global(ENV.ready);
   Ref record = head;
@@ -187,9 +196,15 @@ INLINE u32 plan_lone_stream(const Advance &advance, const Plan &plan, u32 first_
     Candidate grid = Candidate::of(record);
     if (grid.traits & LAUNCHER || grid.suits_worker()) break;
     scheduler().entries[plan.first_entry + count] = {0, record, grid.blocks};
-    global(ENV.mailbox).steps[plan.steps + count] = {
-        grid.blocks, plan.first_entry + count, 1, grid.kernel, u16(size_class_of(grid.threads)),
-        u16(first_round + count), u16(grid.threads), u16(grid.row), grid.shared_bytes};
+    global(ENV.mailbox).steps[plan.steps + count] = {grid.blocks,
+                                                     plan.first_entry + count,
+                                                     1,
+                                                     grid.kernel,
+                                                     u16(size_class_of(grid.threads)),
+                                                     u16(first_round + count),
+                                                     u16(grid.threads),
+                                                     u16(grid.row),
+                                                     grid.shared_bytes};
     if (is_limited(advance)) atomicSub(&scheduler().live.value, 1);
     if (node.carried_weight) at(node.next).carried_weight = node.carried_weight;
     deallocate(record, node.units);

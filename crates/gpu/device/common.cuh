@@ -74,8 +74,8 @@ INLINE uint4 load_unit(Ref unit) {
 }
 
 INLINE void store_unit(Ref unit, uint4 words) {
-  asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(words.x), "r"(words.y), "r"(words.z),
-               "r"(words.w), "l"(&at<uint4>(unit))
+  asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(words.x), "r"(words.y),
+               "r"(words.z), "r"(words.w), "l"(&at<uint4>(unit))
                : "memory");
 }
 

@@ -32,7 +32,9 @@ INLINE Bounds heap_extent() {
 }
 
 // Cells are shared if the driver spreads its heap too far, and then tell nothing.
-INLINE bool has_own_cells(Bounds extent) { return extent.size <= heap().cell_count * GRANULE_BYTES; }
+INLINE bool has_own_cells(Bounds extent) {
+  return extent.size <= heap().cell_count * GRANULE_BYTES;
+}
 
 // The block that holds `pointer` or has it in its gap.
 INLINE Bounds heap_block(u64 pointer) {

@@ -8,7 +8,7 @@
 constexpr u64 FIRST_FUNCTION_ADDRESS = 0xf0ull << 48, FUNCTION_ADDRESS_STEP = 16;
 constexpr u32 MOST_PARAMETER_BYTES = 32764;
 // A longer line of descendants is taken for recursion without end.
-constexpr u32 MOST_GENERATIONS = 100'000'000;
+constexpr u32 MOST_GENERATIONS = 100'000'000, MOST_NESTING = 4'000'000;
 // The first entry is for a built-in kernel, which has limits of zero as well.
 constexpr u32 NO_FUNCTION = 0;
 
@@ -20,10 +20,13 @@ struct Config {
 // The index of any function of the image. One that is no kernel has limits of zero.
 INLINE u32 find_function(u64 address) {
   u64 offset = address - FIRST_FUNCTION_ADDRESS, index = offset / FUNCTION_ADDRESS_STEP;
-  return offset % FUNCTION_ADDRESS_STEP || index >= ENV.kernel_count ? NO_FUNCTION : ENV.first_kernel + index;
+  return offset % FUNCTION_ADDRESS_STEP || index >= ENV.kernel_count ? NO_FUNCTION
+                                                                     : ENV.first_kernel + index;
 }
 
-INLINE bool is_kernel(u32 function) { return function != NO_FUNCTION && kernel_entry(function).units; }
+INLINE bool is_kernel(u32 function) {
+  return function != NO_FUNCTION && kernel_entry(function).units;
+}
 
 INLINE bool is_within(Dim3 extent, Dim3 most) {
   return (extent.x - 1 < most.x) & (extent.y - 1 < most.y) & (extent.z - 1 < most.z);
@@ -50,10 +53,11 @@ COLD cudaError_t refuse_launch(Caller caller, u32 kernel, Config config) {
   if (!is_kernel(kernel)) return report(caller, NOT_A_KERNEL), cudaErrorInvalidDeviceFunction;
   auto [grid, block, shared_bytes] = config;
   bool has_valid_shape = is_valid(kernel_entry(kernel).limits, config);
-  if (has_valid_shape && !is_countable(grid)) return report(caller, TOO_MANY_BLOCKS), cudaErrorNotSupported;
+  if (has_valid_shape && !is_countable(grid))
+    return report(caller, TOO_MANY_BLOCKS), cudaErrorNotSupported;
   report(caller, REFUSED_LAUNCH,
-         {pair(kernel - ENV.first_kernel, shared_bytes), pair(grid.x, block.x), pair(grid.y, block.y),
-          pair(grid.z, block.z)});
+         {pair(kernel - ENV.first_kernel, shared_bytes), pair(grid.x, block.x),
+          pair(grid.y, block.y), pair(grid.z, block.z)});
   return has_valid_shape ? cudaErrorLaunchOutOfResources : cudaErrorInvalidConfiguration;
 }
 
@@ -72,9 +76,12 @@ INLINE Ref new_buffer(const Caller &caller, u32 parameter_bytes) {
 INLINE void configure(const Caller &caller, Ref record, u32 kernel, const Config &config) {
   const Launch &parent = at<Launch>(caller.launch);
   u32 depth = parent.depth + 1, origin = parent.origin;
-  if (depth > MOST_GENERATIONS) fail_for_memory(caller);
+  u32 nesting = parent.node.nesting + 1;
+  if ((depth > MOST_GENERATIONS) | (nesting > MOST_NESTING)) fail_for_memory(caller);
+  at(record).nesting = nesting;
   Shape shape = shape_of(kernel, config.grid, config.block);
-  store_unit(record + SHAPE_UNIT, {kernel, shape.grid_x, u32(shape.grid_z) << 16 | shape.grid_y, shape.block});
+  store_unit(record + SHAPE_UNIT,
+             {kernel, shape.grid_x, u32(shape.grid_z) << 16 | shape.grid_y, shape.block});
   store_unit(record + SHAPE_UNIT + 1, {config.shared_bytes, 0, 0, caller.global_site()});
   store_unit(record + SHAPE_UNIT + 2, {caller.block, caller.rank, depth, origin});
 }
@@ -104,7 +111,8 @@ INLINE void look_for_duplicate(const Caller &caller, Ref record) {
   u64 signature = (hash ^ hash >> 32) << 10 | caller.rank;
   u64 difference = atomicExch(&recent.signatures[caller.site % 3], signature) ^ signature;
   if (difference && difference <= RANK_BITS)
-    report(caller, DUPLICATE_LAUNCH, {kernel - ENV.first_kernel}, min(atomicAdd(&recent.duplicates, 1) + 2, threads));
+    report(caller, DUPLICATE_LAUNCH, {kernel - ENV.first_kernel},
+           min(atomicAdd(&recent.duplicates, 1) + 2, threads));
 }
 
 INLINE Outcome admit_launch(const Caller &caller, Ref record, u64 stream) {
@@ -133,7 +141,8 @@ INLINE Ref record_of_parameters(const char *buffer) { return ref_of(buffer - siz
 
 HOOK(cudaGetParameterBufferV2)(Caller caller, u64 function, Config config) {
   u32 kernel = find_function(function);
-  if (!is_acceptable(kernel, config)) return {0, u32(refuse_launch(caller, kernel, config)), caller.thread_stream};
+  if (!is_acceptable(kernel, config))
+    return {0, u32(refuse_launch(caller, kernel, config)), caller.thread_stream};
   return give(caller, reinterpret_cast<u64>(parameters(new_launch(caller, kernel, config))));
 }
 

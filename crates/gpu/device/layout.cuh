@@ -40,16 +40,16 @@ constexpr u32 CLASSES = 12;
 
 // How a variant of a kernel runs. It is a constant once the hooks are inlined.
 enum Mode : u32 {
-  SCHEDULED = 1,    // from a launch record, not straight from the host
-  PACKED = 2,       // several blocks share one physical block
-  RESIDENT = 4,     // as a function of a resident worker
-  LAUNCHES = 8,     // may add work to streams
-  WAITS = 16,       // may be suspended
-  GATED = 32,       // warp operations pass through `warp_gate`
-  LIMITED = 64,     // `NestedLimits` are enforced
-  DUPLICATES = 128, // duplicate launches are looked for
-  TRACED = 256,     // launch records end with a `Trace`
-  ROW = 512         // the physical block is the block, and block and grid are one row each
+  SCHEDULED = 1,     // from a launch record, not straight from the host
+  PACKED = 2,        // several blocks share one physical block
+  RESIDENT = 4,      // as a function of a resident worker
+  LAUNCHES = 8,      // may add work to streams
+  WAITS = 16,        // may be suspended
+  GATED = 32,        // warp operations pass through `warp_gate`
+  LIMITED = 64,      // `NestedLimits` are enforced
+  DUPLICATES = 128,  // duplicate launches are looked for
+  TRACED = 256,      // launch records end with a `Trace`
+  ROW = 512          // the physical block is the block, and block and grid are one row each
 };
 
 enum Topic : u32 {
@@ -102,7 +102,10 @@ struct alignas(16) Node {
   Kind kind;
   u16 units;
   u32 last_site;  // of the launches that it made
-  u32 users;      // of a stream or signal
+  union {
+    u32 users;    // of a stream or signal
+    u32 nesting;  // of a launch: its depth, without the tail launches that led to it
+  };
 };
 
 // The parameters follow.

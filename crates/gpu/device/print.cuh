@@ -69,7 +69,8 @@ struct FormatScanner {
 
   INLINE u32 number() {
     u32 value = 0;
-    for (; is_digit(*format); format++) value = min(value * 10 + (*format - '0'), MOST_STRING_BYTES);
+    for (; is_digit(*format); format++)
+      value = min(value * 10 + (*format - '0'), MOST_STRING_BYTES);
     return value;
   }
 

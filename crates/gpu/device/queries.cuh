@@ -86,12 +86,13 @@ INLINE Outcome occupancy(const Caller &caller, u32 *result, u64 function, int th
   return answer(caller, result, blocks);
 }
 
-HOOK(cudaOccupancyMaxActiveBlocksPerMultiprocessor)
-(Caller caller, u32 *result, u64 function, int threads, u64 shared) {
+HOOK(cudaOccupancyMaxActiveBlocksPerMultiprocessor)(Caller caller, u32 *result, u64 function,
+                                                    int threads, u64 shared) {
   return occupancy(caller, result, function, threads, shared);
 }
 
-HOOK(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)
-(Caller caller, u32 *result, u64 function, int threads, u64 shared, u32) {
+HOOK(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)(Caller caller, u32 *result,
+                                                             u64 function, int threads, u64 shared,
+                                                             u32) {
   return occupancy(caller, result, function, threads, shared);
 }

@@ -56,7 +56,8 @@ INLINE void describe_thread(Report &report, const Caller &caller) {
   }
 }
 
-INLINE void publish(const Caller &caller, Topic topic, const Details &details, u32 slot, u32 count) {
+INLINE void publish(const Caller &caller, Topic topic, const Details &details, u32 slot,
+                    u32 count) {
   u32 ordinal = atomicAdd(&services().report_count, 1);
   if (ordinal >= MOST_REPORTS) return post(ENV.channel->overflowed, 1);
   Report &report = global(ENV.channel).reports[ordinal];

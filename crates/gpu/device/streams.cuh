@@ -84,6 +84,7 @@ INLINE void append(Caller &caller, Ref record, u64 stream, bool is_launch) {
   } else if (stream == TAIL) {
     Launch &grid = at<Launch>(caller.launch);
     at(record).owner = grid.node.owner;
+    at(record).nesting = grid.node.nesting;
     if (caller.is(RESIDENT)) {
       previous = swap_last(caller, worker.launched.last_tail, record, true);
       if (!previous) worker.launched.first_tail = record;

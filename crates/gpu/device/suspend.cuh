@@ -37,7 +37,8 @@ INLINE u32 block_threads(const Caller &caller) {
 // `dynamic` is where dynamic shared memory starts, or all ones if the kernel names none.
 INLINE SharedRange with_dynamic(const Caller &caller, SharedRange fixed, u32 dynamic) {
   if (dynamic == ~0u) return fixed;
-  return {min(fixed.start, dynamic), max(fixed.end, dynamic + at<Launch>(caller.launch).shared_bytes)};
+  return {min(fixed.start, dynamic),
+          max(fixed.end, dynamic + at<Launch>(caller.launch).shared_bytes)};
 }
 
 struct Suspension {
@@ -74,7 +75,8 @@ EXPORT Caller warpnest_begin_or_resume(Wave wave, u32 mode) {
     caller.last_error = at<ThreadFrame>(caller.frame).last_error;
     deallocate_together(caller.frame, at<ThreadFrame>(caller.frame).units);
   }
-  if (threadIdx.x == 0) suspension = {resumes ? entry.record : create_block(caller), 0, wave.sequence};
+  if (threadIdx.x == 0)
+    suspension = {resumes ? entry.record : create_block(caller), 0, wave.sequence};
   __syncthreads();
   caller.owner = suspension.block;
   return caller;
@@ -140,7 +142,8 @@ HOOK(suspend)(Caller caller, u32 point, u32 bytes, u32 has_voted, SharedRange fi
     meet(true);
   }
   u32 units = units_of(sizeof(ThreadFrame) + bytes);
-  ThreadFrame &frame = at<ThreadFrame>(save_block(caller, units, with_dynamic(caller, fixed, dynamic)));
+  ThreadFrame &frame =
+      at<ThreadFrame>(save_block(caller, units, with_dynamic(caller, fixed, dynamic)));
   frame = {point, caller.last_error, units};
   return give(caller, reinterpret_cast<u64>(&frame + 1));
 }

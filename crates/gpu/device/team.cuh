@@ -66,7 +66,8 @@ COLD u32 await_lanes(u32 mask) {
 // or zero if one of them is suspended, so that this thread must be as well.
 HOOK(warp_gate)(Caller caller, u32 mask) {
   u32 missing = mask & ~__activemask();
-  if (missing && missing & ~peek(gates.gone[threadIdx.x / 32])) return give(caller, await_lanes(mask));
+  if (missing && missing & ~peek(gates.gone[threadIdx.x / 32]))
+    return give(caller, await_lanes(mask));
   return give(caller, mask & ~missing);
 }
 

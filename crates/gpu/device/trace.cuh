@@ -19,9 +19,16 @@ COLD void send_span(Ref record, u64 start, u64 end) {
   auto [id, parent, launched, stream] = trace_of(record);
   Shape shape = grid.shape;
   Message message = Message::reserve(__activemask(), 10);
-  u64 words[] = {id, parent, launched, stream, start, end,
-                 pair(shape.kernel, shape.grid_x), pair(shape.grid_z << 16 | shape.grid_y, shape.block),
-                 pair(grid.shared_bytes, grid.site), pair(grid.depth, grid.origin)};
+  u64 words[] = {id,
+                 parent,
+                 launched,
+                 stream,
+                 start,
+                 end,
+                 pair(shape.kernel, shape.grid_x),
+                 pair(shape.grid_z << 16 | shape.grid_y, shape.block),
+                 pair(grid.shared_bytes, grid.site),
+                 pair(grid.depth, grid.origin)};
   for (u64 word : words) message.put(word);
   message.send(SPAN);
 }

@@ -26,7 +26,8 @@ template <class Word> INLINE void transfer_words(const Transfer &transfer, Word 
     u64 line = rows > 1 ? index / width : 0, column = index - line * width;
     u64 slice = extent.depth > 1 ? line / extent.height : 0, row = line - slice * extent.height;
     auto word = [&](Box box) {
-      return reinterpret_cast<Word *>(box.address + slice * box.slice_pitch + row * box.row_pitch) + column;
+      return reinterpret_cast<Word *>(box.address + slice * box.slice_pitch + row * box.row_pitch) +
+             column;
     };
     *word(to) = from.address ? *word(from) : filler;
   }
@@ -73,7 +74,8 @@ INLINE Outcome fill(Caller &caller, Box to, u32 value, cudaExtent extent, u64 st
 
 INLINE Box box_at(cudaPitchedPtr pointer, cudaPos position = {}) {
   Box box{static_cast<char *>(pointer.ptr), pointer.pitch, pointer.pitch * pointer.ysize};
-  if (box.address) box.address += position.x + position.y * box.row_pitch + position.z * box.slice_pitch;
+  if (box.address)
+    box.address += position.x + position.y * box.row_pitch + position.z * box.slice_pitch;
   return box;
 }
 
@@ -101,6 +103,7 @@ HOOK(cudaMemset2DAsync)(Caller caller, char *to, u64 pitch, u32 value, u64 width
   return fill(caller, {to, pitch}, value, {width, height, 1}, stream);
 }
 
-HOOK(cudaMemset3DAsync)(Caller caller, cudaPitchedPtr to, u32 value, cudaExtent extent, u64 stream) {
+HOOK(cudaMemset3DAsync)(Caller caller, cudaPitchedPtr to, u32 value, cudaExtent extent,
+                        u64 stream) {
   return fill(caller, box_at(to), value, extent, stream);
 }

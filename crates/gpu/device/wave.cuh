@@ -10,18 +10,21 @@ INLINE Entry locate(const Wave &wave, u64 block) {
   for (u32 tries = 1;; tries++) {
     constexpr u32 INTERPOLATIONS = 6;
     u32 index = tries > INTERPOLATIONS ? (low + high) / 2 : min(max(u32(guess), low), high);
-    uint4 words = __ldg(reinterpret_cast<const uint4 *>(scheduler().entries + wave.first_entry + index));
+    uint4 words =
+        __ldg(reinterpret_cast<const uint4 *>(scheduler().entries + wave.first_entry + index));
     Entry entry{u64(words.y) << 32 | words.x, words.z, words.w};
     long long distance = block - entry.first_block;
     if (u64(distance) < entry.blocks) return entry;
     if (distance < 0) high = index - 1;
     else low = index + 1;
-    guess = index + float(distance < 0 ? distance : distance - entry.blocks) * wave.entries_per_block;
+    guess =
+        index + float(distance < 0 ? distance : distance - entry.blocks) * wave.entries_per_block;
   }
 }
 
 INLINE bool has_thread(const Caller &caller) {
-  return caller.rank < volume(block_dim({0, 0, 0, 0, __ldg(&at<Launch>(caller.launch).shape.block)}));
+  return caller.rank <
+         volume(block_dim({0, 0, 0, 0, __ldg(&at<Launch>(caller.launch).shape.block)}));
 }
 
 // Ends the threads that the physical block has too many.

@@ -69,8 +69,8 @@ struct Candidate {
     bool is_launch = at(record).kind == LAUNCH;
     const KernelEntry &kernel = kernel_entry(is_launch ? shape.kernel : 0);
     u32 blocks = volume(grid_dim(shape)), row = blocks == shape.grid_x ? block_dim(shape).x : 0;
-    return {shape.kernel, blocks, volume(block_dim(shape)), row, shared_bytes, kernel.traits,
-            kernel.slow_runs >= SLOW_RUNS};
+    return {shape.kernel, blocks,        volume(block_dim(shape)),     row,
+            shared_bytes, kernel.traits, kernel.slow_runs >= SLOW_RUNS};
   }
 
   INLINE bool is_quick_leaf() const { return !(traits & LAUNCHER) & !is_slow; }
@@ -154,7 +154,8 @@ COLD void stop_worker(Ref declined, u32 forks) {
 
 INLINE void assign(const Caller &caller, Ref record, const Candidate &grid, u32 forks, u32 now) {
   bool is_plain = (grid.blocks == 1) & !(grid.traits & LAUNCHER) & !forks & !caller.is(LIMITED);
-  worker.current = {record, grid.kernel, grid.threads, is_plain ? LONGEST_STREAK : 0, 0, grid.blocks};
+  worker.current = {record, grid.kernel, grid.threads, is_plain ? LONGEST_STREAK : 0,
+                    0,      grid.blocks};
   worker.ready_count = forks;
   worker.run_started = now;
   if (bool(grid.traits & LAUNCHER) & (worker.cursor + CHUNK_UNITS / 8 > worker.end)) renew_chunk();
@@ -197,7 +198,8 @@ INLINE void choose_next_grid(const Caller &caller, Entry &entry, Ref done) {
 
   Candidate next = Candidate::of(record);
   bool is_worth_it = is_in_time & (!forks | (may_stay_forked & next.is_quick_leaf()));
-  if (!(is_worth_it & next.suits_worker() & next.fits_this_worker())) return stop_worker(record, forks);
+  if (!(is_worth_it & next.suits_worker() & next.fits_this_worker()))
+    return stop_worker(record, forks);
   if (!forks) worker.forked = now;
   assign(caller, record, next, forks, now);
 }
@@ -263,7 +265,8 @@ EXPORT Turn warpnest_next_turn(Wave wave, u32 mode, Progress progress) {
       Entry &entry = scheduler().entries[wave.first_entry + blockIdx.x];
       reset_team(caller);
       if (!turn.record) start_worker(caller, entry);
-      else if (++worker.current.block >= worker.current.blocks) choose_next_grid(caller, entry, turn.record);
+      else if (++worker.current.block >= worker.current.blocks)
+        choose_next_grid(caller, entry, turn.record);
     }
     __syncwarp();
     __syncthreads();

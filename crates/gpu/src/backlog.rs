@@ -173,3 +173,138 @@ impl<Tree, Work> Backlog<Tree, Work> {
         actions
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const STREAMS: u64 = 4;
+
+    /// What has come before the end of each stream and before each event's latest record.
+    #[derive(Default)]
+    struct History {
+        streams: FxHashMap<Stream, BTreeSet<usize>>,
+        events: FxHashMap<Event, BTreeSet<usize>>,
+    }
+
+    impl History {
+        /// Gives what the command follows.
+        fn add(&mut self, stream: Stream, command: usize) -> BTreeSet<usize> {
+            let past = self.streams.entry(stream).or_default();
+            let before = past.clone();
+            past.insert(command);
+            before
+        }
+
+        fn record(&mut self, stream: Stream, event: Event) {
+            self.events.insert(event, self.streams.entry(stream).or_default().clone());
+        }
+
+        fn wait(&mut self, stream: Stream, event: Event) {
+            self.streams
+                .entry(stream)
+                .or_default()
+                .extend(self.events.entry(event).or_default().iter());
+        }
+    }
+
+    /// Plays the program's calls, and the driver that gets the actions.
+    #[derive(Default)]
+    struct Run {
+        backlog: Backlog<usize, usize>,
+        program: History,
+        driver: History,
+        /// By command, what the program put before it.
+        required: FxHashMap<usize, BTreeSet<usize>>,
+        running: Vec<(Stream, usize)>,
+    }
+
+    impl Run {
+        fn call(&mut self, command: usize, kind: u8, stream: Stream, event: Event) {
+            let item = match kind {
+                0 | 1 => {
+                    self.required.insert(command, self.program.add(stream, command));
+                    if kind == 0 { Item::Tree(command) } else { Item::Work(command) }
+                }
+                2 => {
+                    self.program.record(stream, event);
+                    Item::Record(event)
+                }
+                3 => {
+                    self.program.wait(stream, event);
+                    Item::Wait(event)
+                }
+                _ => return self.finish_a_tree(command),
+            };
+            let actions = self.backlog.push(stream, item);
+            self.perform(actions);
+        }
+
+        fn finish_a_tree(&mut self, choice: usize) {
+            let Some(index) = choice.checked_rem(self.running.len()) else { return };
+            let (stream, _) = self.running.swap_remove(index);
+            let actions = self.backlog.finish(stream);
+            self.perform(actions);
+        }
+
+        fn perform(&mut self, actions: Vec<Action<usize, usize>>) {
+            for action in actions {
+                match action {
+                    Action::Start(stream, command) | Action::Issue(stream, command) => {
+                        let required = self.required.remove(&command).expect("it is issued once");
+                        assert!(self.driver.add(stream, command).is_superset(&required));
+                        assert!(self.running.iter().all(|(_, tree)| !required.contains(tree)));
+                        self.running.extend(
+                            matches!(action, Action::Start(..)).then_some((stream, command)),
+                        );
+                    }
+                    Action::Record { stream, event, waiters } => {
+                        let point = event.unwrap_or(Event(u64::MAX));
+                        self.driver.record(stream, point);
+                        waiters.into_iter().for_each(|waiter| self.driver.wait(waiter, point));
+                    }
+                    Action::Wait(stream, event) => self.driver.wait(stream, event),
+                    Action::Destroy(_) => unreachable!("no stream is destroyed"),
+                }
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn everything_is_issued_after_all_that_the_program_put_before_it(
+            calls in prop::collection::vec((0..5u8, 0..STREAMS, 0..2u64), 0..80),
+        ) {
+            let mut run = Run::default();
+            for (command, (kind, stream, event)) in calls.into_iter().enumerate() {
+                run.call(command, kind, Stream(stream), Event(event));
+                prop_assert_eq!(run.backlog.is_empty(), run.running.is_empty());
+            }
+            while !run.running.is_empty() {
+                run.finish_a_tree(0);
+            }
+            prop_assert!(run.required.is_empty() && run.backlog.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_tree_holds_up_only_its_own_stream() {
+        let mut backlog = Backlog::default();
+        let (held, free) = (Stream(1), Stream(2));
+        assert_eq!(backlog.push(held, Item::Tree('t')), [Action::Start(held, 't')]);
+        assert_eq!(backlog.push(held, Item::Work('a')), []);
+        assert_eq!(backlog.push(held, Item::Destroy), []);
+        assert_eq!(backlog.push(free, Item::Work('b')), [Action::Issue(free, 'b')]);
+        assert!(backlog.goal(Target::Stream(free)).is_none());
+
+        let goal = backlog.goal(Target::Device).expect("work is held");
+        assert!(!backlog.has_reached(goal));
+        assert_eq!(backlog.finish(held), [Action::Issue(held, 'a'), Action::Destroy(held)]);
+        assert!(backlog.has_reached(goal));
+    }
+}

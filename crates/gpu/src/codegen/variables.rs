@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::smallvec;
 use warpnest_ir::{
-    Access, Builder, Function, Global, GlobalId, InstData, IntOp, Module, Op, Space, Symbols, Type,
-    Value, print,
+    Access, Builder, Function, Global, GlobalId, InstData, IntCompare, IntOp, Module, Op, Space,
+    Symbols, Type, Value, print,
 };
 
 use super::Imports;
@@ -83,6 +83,14 @@ impl Variables {
                 Op::FromGeneric(Space::Const) => {
                     (Op::FromGeneric(Space::Global), inst.args.clone())
                 }
+                &Op::IsInSpace(space @ (Space::Const | Space::Global)) => {
+                    let is_constant = self.is_constant(builder, inst.args[0], program, variant);
+                    if space == Space::Const {
+                        return Some(smallvec![is_constant]);
+                    }
+                    let is_global = builder.value(inst.op.clone(), &inst.args, Type::Pred);
+                    (Op::Int(IntOp::Xor), smallvec![is_global, is_constant])
+                }
                 Op::Load(access) if access.space == Space::Const && !mirrors => {
                     let access = Access { space: Space::Global, read_only: true, ..access.clone() };
                     (Op::Load(access), inst.args.clone())
@@ -92,6 +100,23 @@ impl Variables {
             let types = builder.function.types(&inst.results);
             Some(builder.inst(op, &args, &types))
         });
+    }
+
+    /// To the GPU, the program's constants are global memory.
+    fn is_constant(
+        &mut self,
+        builder: &mut Builder,
+        pointer: Value,
+        program: &Symbols,
+        variant: &mut Symbols,
+    ) -> Value {
+        let constants = program.globals.iter().filter(|(_, global)| global.space == Space::Const);
+        constants.fold(builder.constant(Type::Pred, 0), |is_in_any, (id, global)| {
+            let start = self.load_address(builder, id, variant);
+            let offset = builder.int(IntOp::Sub, pointer, start);
+            let is_inside = builder.compare_const(IntCompare::LtU, offset, global.bytes);
+            builder.int(IntOp::Or, is_in_any, is_inside)
+        })
     }
 
     fn copy(&mut self, id: GlobalId, global: &Global, variant: &mut Symbols) -> GlobalId {

@@ -19,6 +19,8 @@ pub enum Engine {
     /// The CPU engine, kept from using AVX-512.
     Avx2,
     Gpu,
+    /// The GPU engine over the mock driver. It is slow, so a case must ask for it.
+    Mock,
 }
 
 impl Engine {
@@ -27,6 +29,7 @@ impl Engine {
             Self::Cpu => "cpu",
             Self::Avx2 => "avx2",
             Self::Gpu => "gpu",
+            Self::Mock => "mock",
         }
     }
 
@@ -34,7 +37,7 @@ impl Engine {
         match self {
             Self::Cpu => &[("WARPNEST_DEVICE", "cpu")],
             Self::Avx2 => &[("WARPNEST_DEVICE", "cpu"), ("WARPNEST_CPU_ISA", "avx2")],
-            Self::Gpu => &[("WARPNEST_DEVICE", "gpu")],
+            Self::Gpu | Self::Mock => &[("WARPNEST_DEVICE", "gpu")],
         }
     }
 }
@@ -65,6 +68,7 @@ impl Case {
         match engine {
             _ if !named.is_empty() => named.contains(&engine.name()),
             Engine::Cpu => true,
+            Engine::Mock => false,
             Engine::Avx2 => self.group == "device",
             Engine::Gpu => self.marks(Engine::Cpu).is_empty() || !self.marks(engine).is_empty(),
         }

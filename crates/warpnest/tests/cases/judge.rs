@@ -49,6 +49,11 @@ pub fn judge(case: &Case, engine: Engine) -> Result<(), Failed> {
 }
 
 fn run(case: &Case, engine: Engine, check: &str, report: &Path) -> Result<Output, Failed> {
+    let drivers = tempfile::tempdir()?;
+    if engine == Engine::Mock {
+        let mock = Path::new(WARPNEST).with_file_name("deps/libwarpnest_mock_driver.so");
+        std::os::unix::fs::symlink(mock, drivers.path().join("libcuda.so"))?;
+    }
     Ok(Command::new("timeout")
         .args([
             "--kill-after=5",
@@ -63,6 +68,7 @@ fn run(case: &Case, engine: Engine, check: &str, report: &Path) -> Result<Output
         .args(case.arguments())
         .current_dir(case.path.with_file_name(""))
         .envs(engine.variables().iter().copied())
+        .envs((engine == Engine::Mock).then_some(("LD_LIBRARY_PATH", drivers.path())))
         .env("WARPNEST_CHECK", check)
         .env("WARPNEST_REPORT", report)
         .envs(case.words("ENV").filter_map(|setting| setting.split_once('=')))

@@ -26,7 +26,7 @@ fn main() {
     let has_gpu = has_gpu();
     let mut trials = Vec::new();
     // Engine by engine, so that the first builds each case and the others find it in the cache.
-    for engine in [Engine::Cpu, Engine::Avx2, Engine::Gpu] {
+    for engine in [Engine::Cpu, Engine::Avx2, Engine::Gpu, Engine::Mock] {
         for case in cases.iter().filter(|case| case.runs_on(engine)).cloned() {
             let name = format!("{}::{}::{}", engine.name(), case.group, case.name);
             let trial = Trial::test(name, move || judge::judge(&case, engine));
