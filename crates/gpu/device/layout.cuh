@@ -49,7 +49,8 @@ enum Mode : u32 {
   LIMITED = 64,      // `NestedLimits` are enforced
   DUPLICATES = 128,  // duplicate launches are looked for
   TRACED = 256,      // launch records end with a `Trace`
-  ROW = 512          // the physical block is the block, and block and grid are one row each
+  BARRIERS = 512,    // it has barriers, or another kernel of its worker has
+  ROW = 1024         // the physical block is the block, and block and grid are one row each
 };
 
 enum Topic : u32 {

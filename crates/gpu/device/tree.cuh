@@ -26,7 +26,7 @@ struct Handle {
 
 INLINE Node load_node(Ref record) {
   uint4 first = load_unit(record), second = load_unit(record + 1);
-  return {pair(first.x, first.y), first.z,  first.w, second.x, Kind(u16(second.y)),
+  return {pair(first.x, first.y), first.z,  first.w,   second.x, Kind(u16(second.y)),
           u16(second.y >> 16),    second.z, {second.w}};
 }
 

@@ -113,7 +113,8 @@ struct WorkerAgent {
 
   INLINE bool count_down(Ref record, u32 weight, Node &node) {
     node = load_node(record);
-    if (record == top | bool(node.next & COUNTED)) {
+    // Only the bookkeeping between waves may follow a counted link.
+    if ((record == top) | (bool(node.next & COUNTED) & (u32(node.tally) == 1))) {
       entry = {weight, record};
       return false;
     }
@@ -256,7 +257,9 @@ EXPORT Turn warpnest_next_turn(Wave wave, u32 mode, Progress progress) {
   if (turn.record) {
     mark_gone(caller);
     // Those that are done stand in at the barriers of those that are not.
-    while (meet(true) != blockDim.x) {}
+    if (!caller.is(BARRIERS)) __syncthreads();
+    else
+      while (meet(true) != blockDim.x) {}
   }
   reset_gates(caller);
   __syncwarp();

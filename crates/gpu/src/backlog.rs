@@ -44,8 +44,10 @@ enum Held<Tree, Work> {
     Behind(Serial),
 }
 
+type Queue<Tree, Work> = VecDeque<(Serial, Held<Tree, Work>)>;
+
 pub struct Backlog<Tree, Work> {
-    queues: FxHashMap<Stream, VecDeque<(Serial, Held<Tree, Work>)>>,
+    queues: FxHashMap<Stream, Queue<Tree, Work>>,
     /// The events whose latest record is held.
     latest: FxHashMap<Event, Serial>,
     waiters: FxHashMap<Serial, Vec<Stream>>,

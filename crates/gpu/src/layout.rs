@@ -85,7 +85,8 @@ shared! {
         LIMITED = 64,
         DUPLICATES = 128,
         TRACED = 256,
-        ROW = 512,
+        BARRIERS = 512,
+        ROW = 1024,
     }
 
     enum topic {

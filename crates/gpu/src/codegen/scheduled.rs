@@ -53,6 +53,7 @@ impl Member {
         let flags = [
             (mode::LAUNCHES, launches(kernel)),
             (mode::WAITS, traits.waits),
+            (mode::BARRIERS, traits.has_barriers),
             (mode::ROW, self.row.is_some()),
             (mode::TRACED, kernel.image.context.timeline.is_some()),
             (mode::LIMITED, settings.limits != Limits::Lifted),

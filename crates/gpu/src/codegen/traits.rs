@@ -19,6 +19,7 @@ pub struct Traits {
     pub waits: bool,
     /// A loop may wait for another thread.
     pub polls: bool,
+    pub has_barriers: bool,
     /// It has shuffles, votes or the like.
     pub uses_warps: bool,
     /// No thread can tell which others share its warp or its physical block.
@@ -90,6 +91,7 @@ impl Traits {
                             "on a GPU, a kernel that waits for its children cannot use numbered barriers",
                         ));
                     }
+                    traits.has_barriers = true;
                     traits.is_packable = false;
                     traits.suits_worker &= is_whole && *kind == Barrier::Sync;
                 }
