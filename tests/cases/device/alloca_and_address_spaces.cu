@@ -24,6 +24,7 @@ __device__ __noinline__ int triangle(int depth) {
 }
 
 __global__ void allocate() {
+#pragma unroll 1
     for (int round = 0; round < 100; ++round) atomicAdd(&total, squares(threadIdx.x % 4 + 10));
     atomicAdd(&total, triangle(threadIdx.x % 4 + 3));
 }

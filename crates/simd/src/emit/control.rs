@@ -7,10 +7,10 @@ use warpnest_ir::{Block, Terminator, Value, ValueDef};
 
 use super::Emitter;
 use super::held::{Held, Home};
-use super::text::{Label, Odds, Reg, Ty};
+use super::text::{Label, Odds, Reg, Text, Ty};
 use crate::Error;
 use crate::abi::FaultSite;
-use crate::plan::divergence::{END, Step};
+use crate::plan::divergence::{END, Place, Step};
 use crate::plan::is_scattered;
 use crate::plan::shape::Form;
 
@@ -19,7 +19,8 @@ struct Places {
     /// Skips the block if no lane waits for it.
     guards: Vec<Label>,
     bodies: Vec<Label>,
-    masks: Vec<Reg>,
+    /// `None` if all lanes are always there.
+    masks: Vec<Option<Reg>>,
     end: Label,
 }
 
@@ -39,22 +40,44 @@ impl Emitter<'_> {
         let (function, divergence, all) = (self.function, self.divergence, self.mask);
         let mut labels = || divergence.order.iter().map(|_| self.text.label()).collect();
         let (guards, bodies) = (labels(), labels());
-        let masks = divergence.order.iter().map(|_| self.text.alloca(all.ty, 1)).collect();
+        let needs_mask =
+            |&block: &Block| divergence.is_guarded(block) || !divergence.frontier(block).is_empty();
+        let masks = divergence
+            .order
+            .iter()
+            .map(|block| needs_mask(block).then(|| self.text.alloca(all.ty, 1)))
+            .collect();
         let places = Places { guards, bodies, masks, end: self.text.label() };
         let (everywhere, by_loop) = self.give_homes();
         everywhere.iter().for_each(|value| self.homes[value].forget(self.text));
-        places.masks.iter().for_each(|&mask| self.text.store(all.ty.constant(0), mask));
+        // Only a mask that others may add to, or that may be skipped, starts empty.
+        let starts_empty: FxHashSet<Place> = divergence
+            .order
+            .iter()
+            .flat_map(|&block| divergence.frontier(block))
+            .copied()
+            .collect();
+        let is_shared = |place: Place| {
+            starts_empty.contains(&place) || divergence.is_guarded(divergence.order[place])
+        };
+        let clear = |text: &mut Text, place: Place| {
+            if let Some(mask) = places.masks[place].filter(|_| is_shared(place)) {
+                text.store(all.ty.constant(0), mask);
+            }
+        };
+        (0..divergence.order.len()).for_each(|place| clear(self.text, place));
         self.text.jump(places.bodies[0]);
 
         for (place, &block) in divergence.order.iter().enumerate() {
-            if divergence.is_guarded(block) {
-                self.guard(&places, block);
+            if let Some(mask) = places.masks[place].filter(|_| divergence.is_guarded(block)) {
+                self.guard(&places, block, mask);
             }
             self.text.start(places.bodies[place]);
             let is_converged = divergence.frontier(block).is_empty();
-            self.mask =
-                if is_converged { all } else { self.text.load(all.ty, places.masks[place]) };
-            self.text.store(all.ty.constant(0), places.masks[place]);
+            self.mask = places.masks[place]
+                .filter(|_| !is_converged)
+                .map_or(all, |mask| self.text.load(all.ty, mask));
+            clear(self.text, place);
             self.enter(block);
             if let Some(id) = divergence
                 .loops
@@ -72,44 +95,60 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    /// Gives a home to each value that crosses blocks. Returns them all, and those that each
-    /// iteration of a loop computes afresh: since a block can be skipped, LLVM must be told that
-    /// they are not carried round.
+    /// Gives a home to each value that crosses blocks. Where its block can be skipped, LLVM must be
+    /// told that the value is not carried over from an earlier time: returns those values, and for
+    /// each loop those that an iteration computes afresh.
     fn give_homes(&mut self) -> (Vec<Value>, SecondaryMap<LoopId, Vec<Value>>) {
-        let (function, loops, cfg) =
-            (self.function, &self.divergence.loops, Cfg::new(self.function));
+        let (function, divergence, cfg) = (self.function, self.divergence, Cfg::new(self.function));
         let (mut all, mut by_loop) = (Vec::new(), SecondaryMap::<LoopId, Vec<Value>>::new());
-        for &block in &cfg.order {
+        let mut skippable = FxHashSet::default();
+        for (place, &block) in divergence.order.iter().enumerate() {
+            let edges = function.blocks[block].terminator.edges();
+            let blended = (0..edges.len())
+                .filter(|&edge| divergence.merges(function, block, edge))
+                .flat_map(|edge| &function.blocks[edges[edge].to].params);
+            let guarded_params =
+                function.blocks[block].params.iter().filter(|_| divergence.is_guarded(block));
+            let params = edges.iter().flat_map(|edge| &function.blocks[edge.to].params);
             let foreign = function
                 .uses_in(block)
                 .filter(|&value| cfg.defining_block(function, value) != Some(block));
-            for value in function.blocks[block].params.iter().copied().chain(foreign) {
+            let mut carried: Vec<Value> = blended.chain(guarded_params).copied().collect();
+            for value in params.copied().chain(foreign) {
                 let Some(origin) = cfg.defining_block(function, value) else { continue };
-                if !self.homes.contains_key(&value) {
-                    let (form, ty) = (self.shape(value).form, self.ty(value));
-                    self.homes.insert(value, Home::new(self.text, form, ty, self.lanes));
-                    all.push(value);
-                    let is_carried =
-                        |id: &LoopId| function.def(value) == ValueDef::Param(loops.all[*id].header);
-                    loops
-                        .around(origin)
-                        .filter(|id| !is_carried(id))
-                        .for_each(|id| by_loop[id].push(value));
-                }
+                let (form, ty) = (self.shape(value).form, self.ty(value));
+                self.homes
+                    .entry(value)
+                    .or_insert_with(|| Home::new(self.text, form, ty, self.lanes));
+                // Other lanes may get to a block in between without passing the value's own.
+                let is_bypassed =
+                    divergence.frontier(origin).first().is_some_and(|&other| other <= place);
+                carried.extend(is_bypassed.then_some(value));
+            }
+            for value in carried.into_iter().filter(|&value| skippable.insert(value)) {
+                all.push(value);
+                let loops = &divergence.loops;
+                let is_own =
+                    |id: &LoopId| function.def(value) == ValueDef::Param(loops.all[*id].header);
+                let around = cfg
+                    .defining_block(function, value)
+                    .into_iter()
+                    .flat_map(|origin| loops.around(origin));
+                around.filter(|id| !is_own(id)).for_each(|id| by_loop[id].push(value));
             }
         }
         (all, by_loop)
     }
 
-    fn guard(&mut self, places: &Places, block: Block) {
+    fn guard(&mut self, places: &Places, block: Block, mask: Reg) {
         let (place, skip) = (self.divergence.place(block), self.text.label());
         self.text.start(places.guards[place]);
-        let waiting = self.text.load(self.mask.ty, places.masks[place]);
+        let waiting = self.text.load(self.mask.ty, mask);
         let is_wanted = self.text.any(waiting);
         let odds = if self.function.blocks[block].cold { Odds::Unlikely } else { Odds::Unknown };
         self.text.branch(is_wanted, odds, places.bodies[place], skip);
         self.text.start(skip);
-        self.text.store(waiting.ty.constant(0), places.masks[place]);
+        self.text.store(waiting.ty.constant(0), mask);
         self.text.jump(places.label(&self.divergence.step(block, &[])));
     }
 
@@ -117,6 +156,7 @@ impl Emitter<'_> {
     fn enter(&mut self, block: Block) {
         let function = self.function;
         self.is_scattered = is_scattered(&self.plan.stops, function, block);
+        self.is_hot = self.options.optimize && !function.blocks[block].cold;
         self.values.clear();
         self.aligned.clear();
         let own: FxHashSet<Value> = function.blocks[block]
@@ -151,7 +191,7 @@ impl Emitter<'_> {
                     [false, true] => Odds::Likely,
                     _ => Odds::Unknown,
                 };
-                let condition = self.text.freeze(self.held(*condition).first(0));
+                let condition = self.held(*condition).first(0);
                 self.text.branch(condition, odds, arms[0], arms[1]);
                 for (edge, step) in steps.iter().enumerate() {
                     self.text.start(arms[edge]);
@@ -179,19 +219,20 @@ impl Emitter<'_> {
         let edge = &self.function.blocks[from].terminator.edges()[index];
         let Some(&mask) = places.masks.get(self.divergence.place(edge.to)) else { return };
         let merges = self.divergence.merges(self.function, from, index);
-        let mut waiting = lanes;
-        if merges {
-            let earlier = self.text.load(lanes.ty, mask);
-            waiting = self.text.binary("or", earlier, lanes);
+        if let Some(mask) = mask {
+            let earlier =
+                if merges { self.text.load(lanes.ty, mask) } else { lanes.ty.constant(0) };
+            let waiting = self.text.binary("or", earlier, lanes);
+            self.text.store(waiting, mask);
         }
-        self.text.store(waiting, mask);
 
         for (param, &arg) in self.function.blocks[edge.to].params.iter().zip(&edge.args) {
             let home = &self.homes[param];
-            if self.function.def(arg) == ValueDef::Undef {
-                continue;
-            }
-            let mut value = self.held(arg).widen(self.text, self.lanes, home.form);
+            // LLVM would drop code that branches on an undefined value, so active lanes get zero.
+            let mut value = match self.function.def(arg) {
+                ValueDef::Undef => home.zero(),
+                _ => self.held(arg).widen(self.text, self.lanes, home.form),
+            };
             if merges && home.form == Form::Varying {
                 let earlier = home.load(self.text);
                 value = Held::varying(self.text.select(lanes, value.parts[0], earlier.parts[0]));

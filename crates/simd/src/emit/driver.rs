@@ -212,6 +212,7 @@ impl Driver<'_> {
             frame,
             first_thread,
             mask,
+            is_hot: false,
             is_scattered: false,
             values: Default::default(),
             homes: Default::default(),

@@ -142,6 +142,10 @@ impl Home {
         }
     }
 
+    pub fn zero(&self) -> Held {
+        Held { form: self.form, parts: self.places.iter().map(|(ty, _)| ty.constant(0)).collect() }
+    }
+
     pub fn store(&self, text: &mut Text, value: &Held) {
         self.places.iter().zip(&value.parts).for_each(|(&(_, at), &part)| text.store(part, at));
     }

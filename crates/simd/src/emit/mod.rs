@@ -55,6 +55,8 @@ struct Emitter<'a> {
     first_thread: Reg,
     /// The lanes that run the current block: never none.
     mask: Reg,
+    /// Whether the current block is worth code for special cases.
+    is_hot: bool,
     /// Whether the other lanes have values in the frame that saves must keep.
     is_scattered: bool,
     /// The values that the current block has at hand.
@@ -189,18 +191,15 @@ impl Emitter<'_> {
         let [first, second, join] = [(); 3].map(|()| self.text.label());
         self.text.branch(condition, odds, first, second);
         self.text.start(first);
-        let values = yes(self);
-        let places: Vec<Reg> = values.iter().map(|value| self.text.alloca(value.ty, 1)).collect();
-        let leave = |text: &mut Text, values: &[Reg]| {
-            values.iter().zip(&places).for_each(|(&value, &place)| text.store(value, place));
-            text.jump(join);
-        };
-        leave(self.text, &values);
+        let (values, from) = (yes(self), self.text.leave_for(join));
         self.text.start(second);
-        let others = no(self);
-        leave(self.text, &others);
+        let (others, other) = (no(self), self.text.leave_for(join));
         self.text.start(join);
-        values.iter().zip(&places).map(|(value, &place)| self.text.load(value.ty, place)).collect()
+        values
+            .into_iter()
+            .zip(others)
+            .map(|(a, b)| self.text.phi([(a, from), (b, other)]))
+            .collect()
     }
 
     /// Ends the whole block with a fault in `lane`.

@@ -23,8 +23,7 @@ impl Emitter<'_> {
             return any(self, lanes);
         };
         let span = offset.form.stride().unwrap_or(0) * i64::from(self.lanes.row - 1);
-        let (result, doubt, done) =
-            (self.text.alloca(Ty::BOOL, 1), self.text.label(), self.text.label());
+        let (doubt, done) = (self.text.label(), self.text.label());
         let mut conditions = Vec::from_iter(offset.is_regular(self.text, self.lanes));
         for row in 0..self.lanes.rows() {
             let limit = limit.first(row);
@@ -37,21 +36,19 @@ impl Emitter<'_> {
             conditions.push(self.text.compare("icmp ult", least, room));
         }
         for condition in conditions {
-            let (condition, next) = (self.text.freeze(condition), self.text.label());
+            let next = self.text.label();
             self.text.branch(condition, Odds::Likely, next, doubt);
             self.text.start(next);
         }
-        self.text.store(Ty::BOOL.constant(0), result);
-        self.text.jump(done);
+        let certain = self.text.leave_for(done);
 
         self.text.start(doubt);
         let [offsets, limits] = [offset, limit].map(|held| held.vector(self.text, self.lanes));
         let outside = self.text.compare("icmp uge", offsets, limits);
         let outside = any(self, outside);
-        self.text.store(outside, result);
-        self.text.jump(done);
+        let counted = self.text.leave_for(done);
         self.text.start(done);
-        self.text.load(Ty::BOOL, result)
+        self.text.phi([(Ty::BOOL.constant(0), certain), (outside, counted)])
     }
 
     /// The operands of `offset >= limit`, if it pays to test rows' ends.

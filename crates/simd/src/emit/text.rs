@@ -45,6 +45,8 @@ pub struct Text {
     allocas: String,
     body: String,
     names: u32,
+    /// The block that is being written.
+    current: Option<Label>,
     scratch: [Option<Reg>; 3],
 }
 
@@ -98,6 +100,17 @@ impl Text {
 
     pub fn start(&mut self, label: Label) {
         self.body += &format!("b{}:\n", label.0);
+        self.current = Some(label);
+    }
+
+    /// Jumps to a block that starts with [`Self::phi`]s, and returns where from.
+    pub fn leave_for(&mut self, join: Label) -> Label {
+        self.jump(join);
+        self.current.expect("the entry block leads to no join")
+    }
+
+    pub fn phi(&mut self, [(a, Label(from)), (b, Label(other))]: [(Reg, Label); 2]) -> Reg {
+        self.value(a.ty, format_args!("phi {} [{a:#}, %b{from}], [{b:#}, %b{other}]", a.ty))
     }
 
     pub fn jump(&mut self, to: Label) {
@@ -119,7 +132,7 @@ impl Text {
         self.line(format_args!("br {condition}, {top}, {after}, !llvm.loop !{hint}"));
     }
 
-    /// Pins down a value that may be undefined: LLVM would drop the code that branches on it.
+    /// Pins down lanes that are switched off, which may be undefined.
     pub fn freeze(&mut self, value: Reg) -> Reg {
         self.value(value.ty, format_args!("freeze {value}"))
     }
@@ -250,8 +263,7 @@ impl Text {
 
     /// A vector of predicates as an integer, with lane 0 in the lowest bit.
     pub fn mask_bits(&mut self, mask: Reg) -> Reg {
-        let bits = self.cast("bitcast", mask, Ty::int(mask.ty.lanes.unwrap_or(1)));
-        self.freeze(bits)
+        self.cast("bitcast", mask, Ty::int(mask.ty.lanes.unwrap_or(1)))
     }
 
     pub fn any(&mut self, mask: Reg) -> Reg {

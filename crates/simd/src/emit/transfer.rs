@@ -40,7 +40,7 @@ impl Emitter<'_> {
         let scattered = |this: &mut Self| this.gather_or_scatter(address, transfer);
         let size = i64::from(transfer.element_bytes());
         match address.form {
-            _ if !self.options.optimize => scattered(self),
+            _ if !self.is_hot => scattered(self),
             Form::Affine { stride, .. }
                 if stride % size == 0
                     && (transfer.elements.into()..=WIDEST_STEP)
@@ -69,7 +69,10 @@ impl Emitter<'_> {
                 self.mask = active;
                 loaded.into_iter().map(|vector| self.swizzle(vector, address)).collect()
             }
-            Form::Varying if self.lanes.row >= 8 => self.run_by_run(address, transfer),
+            // Lanes with offsets of their own are not neighbours in local memory.
+            Form::Varying if self.lanes.row >= 8 && transfer.space != Space::Local => {
+                self.run_by_run(address, transfer)
+            }
             _ => scattered(self),
         }
     }
