@@ -73,6 +73,7 @@ enum Topic : u32 {
   HOPELESS_ACCESS,
   BAD_FREE,
   WRONG_REFUSAL,
+  BAD_FLAGS,
 };
 
 enum MessageKind : u32 { PRINTED, SPAN };

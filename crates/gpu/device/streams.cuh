@@ -132,7 +132,8 @@ INLINE bool takes_events(const Caller &caller, u64 stream) {
 }
 
 HOOK(cudaStreamCreateWithFlags)(Caller caller, u64 *stream, u32 flags) {
-  if (!stream || flags & ~cudaStreamNonBlocking) return status(caller, cudaErrorInvalidValue);
+  if (flags & ~cudaStreamNonBlocking) return refuse(caller, BAD_FLAGS, cudaErrorInvalidValue);
+  if (!stream) return status(caller, cudaErrorInvalidValue);
   return create_handle(caller, stream, STREAM);
 }
 
@@ -144,7 +145,9 @@ HOOK(cudaStreamDestroy)(Caller caller, u64 stream) {
 }
 
 HOOK(cudaEventCreateWithFlags)(Caller caller, u64 *event, u32 flags) {
-  if (!event || !(flags & cudaEventDisableTiming)) return status(caller, cudaErrorInvalidValue);
+  if ((flags & ~cudaEventBlockingSync) != cudaEventDisableTiming)
+    return refuse(caller, BAD_FLAGS, cudaErrorInvalidValue);
+  if (!event) return status(caller, cudaErrorInvalidValue);
   return create_handle(caller, event, EVENT);
 }
 

@@ -109,6 +109,7 @@ shared! {
         HOPELESS_ACCESS = 16,
         BAD_FREE = 17,
         WRONG_REFUSAL = 18,
+        BAD_FLAGS = 19,
     }
 
     enum message_kind {

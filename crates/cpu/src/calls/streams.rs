@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use warpnest_ir::DeviceCall;
+use warpnest_runtime::{Error, Incident};
 
 use super::{BlockHost, Caller, Refusal, Result};
 use crate::children::Destination;
@@ -48,16 +49,16 @@ impl Caller<'_, '_, '_> {
 
     pub(super) fn create_stream(&mut self) -> Result {
         if self.arg(1) > NON_BLOCKING {
-            let reason = "the flags must be `cudaStreamNonBlocking`";
-            return Err(self.misuse(DeviceCall::StreamCreateWithFlags, reason));
+            let incident = Incident::bad_flags(DeviceCall::StreamCreateWithFlags);
+            return Err(self.refuse(incident, Error::INVALID_VALUE));
         }
         self.create(Handle::Stream(Arc::default()))
     }
 
     pub(super) fn create_event(&mut self) -> Result {
         if self.arg(1) & !BLOCKING_SYNC != DISABLE_TIMING {
-            let reason = "the flags must be `cudaEventDisableTiming`";
-            return Err(self.misuse(DeviceCall::EventCreateWithFlags, reason));
+            let incident = Incident::bad_flags(DeviceCall::EventCreateWithFlags);
+            return Err(self.refuse(incident, Error::INVALID_VALUE));
         }
         self.create(Handle::Event(None))
     }

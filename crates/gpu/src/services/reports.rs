@@ -149,6 +149,7 @@ fn incident(services: &Services, report: &Report, site: &Site, most: u64) -> Opt
                      use `--device cpu` or `--check off`"
                 .into(),
         },
+        topic::BAD_FLAGS => Incident::bad_flags(warpnest_ir::DeviceCall::from_name(&site.call)?),
         topic::NOT_A_KERNEL => misuse("the pointer is not that of a kernel"),
         topic::BAD_STREAM => misuse("the stream is not one of this grid's that the call accepts"),
         topic::BAD_EVENT => misuse("the event is not one of this grid's"),

@@ -1,5 +1,7 @@
 //! What an engine can observe in device code, and what follows from each observation.
 
+use warpnest_ir::DeviceCall;
+
 use std::mem::discriminant;
 
 use warpnest_fatbin::notes;
@@ -129,6 +131,15 @@ impl Context {
 }
 
 impl Incident {
+    /// Device code asked for a stream or an event with flags that only the host may use.
+    pub fn bad_flags(call: DeviceCall) -> Self {
+        let flag = match call {
+            DeviceCall::EventCreateWithFlags => "cudaEventDisableTiming",
+            _ => "cudaStreamNonBlocking",
+        };
+        Self::Misuse { call: call.name(), reason: format!("the flags must be `{flag}`") }
+    }
+
     /// Device code gave `call` a pointer to a block that `is_freed` already, or to no block.
     pub fn bad_free(call: &'static str, is_freed: bool) -> Self {
         let reason = if is_freed {
