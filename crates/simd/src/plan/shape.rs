@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 use warpnest_ir::{Cast, Function, InstData, IntCompare, IntOp, Op, Space, Type, Value};
 
+pub const WARP: u32 = 32;
 /// Shared and local memory start at a multiple of this.
 pub const BASE_ALIGN: u32 = 128;
 

@@ -11,11 +11,10 @@ use warpnest_ir::{Access, Function, Op, Order, Space, Value};
 
 use crate::plan::close_loops::close_loops;
 use crate::plan::divergence::{Divergence, Group};
-use crate::plan::shape::{Form, Lanes};
+use crate::plan::shape::{Form, Lanes, WARP};
 use crate::plan::stop::Reason;
 use crate::{BlockShape, Options};
 
-const WARP: u32 = 32;
 /// With more rows than this, scalar code for each costs more than it saves.
 const MOST_ROWS: u32 = 4;
 /// Two warps at once are twice the code to generate, and soon outgrow the instruction cache.

@@ -5,8 +5,7 @@ use warpnest_ir::Barrier;
 use super::call::lanes;
 use super::exchange::Columns;
 use super::scheduler::{State, Vector};
-
-const WARP: u32 = 32;
+use crate::plan::shape::WARP;
 
 /// The barriers that some thread has arrived at.
 #[derive(Default, Hash)]
